@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, threads, kernels and arrays of strings."""

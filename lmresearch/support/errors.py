@@ -1,0 +1,9 @@
+"""The errors that are shown as one message, without a traceback."""
+
+
+class UserError(Exception):
+    """A mistake in a command, a setting or a file. The message says how to fix it."""
+
+
+class Diverged(UserError):
+    """Training reached a loss that is not a usable number."""

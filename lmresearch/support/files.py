@@ -1,0 +1,59 @@
+"""Atomic writes, and the folders that lmresearch keeps outside a run."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, file or folder, which replaces `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        yield draft
+        if draft.is_dir():
+            remove(path)
+        draft.replace(path)
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def strict_json(value: Any) -> Any:
+    """Replace infinities and NaN, which JSON lacks, by None."""
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_text(json.dumps(strict_json(value), indent=2) + "\n")
+
+
+def cache_folder() -> Path:
+    return _folder("LMRESEARCH_CACHE", "cache")
+
+
+def data_folder() -> Path:
+    return _folder("LMRESEARCH_DATA", "data")
+
+
+def _folder(variable: str, default: str) -> Path:
+    chosen = os.environ.get(variable) or platformdirs.user_cache_path("lmresearch") / default
+    return Path(chosen).expanduser()

@@ -1,0 +1,55 @@
+"""How Numba kernels are compiled, and two machine operations that Numba does not offer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, cache on disk, and let other threads run meanwhile."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba would compile a kernel again for a memory-mapped argument."""
+    view = np.ascontiguousarray(array).view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _load_word(typing: Any, data: Any, index: Any) -> Any:
+    """The eight bytes at `data[index:]`, as one integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(data, types.intp), generate
+
+
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start bringing `array[index]` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *map(flag, (0, 3, 1))])
+
+    return types.void(array, types.intp), generate
+
+
+load_word: Any = intrinsic(_load_word)
+prefetch: Any = intrinsic(_prefetch)

@@ -1,0 +1,72 @@
+"""The cores and memory at hand, and an ordered map over threads."""
+
+import os
+import platform
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+from typing import TypeVar
+
+from lmresearch.support.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 16  # beyond this the threads only queue for the interpreter
+
+
+def thread_count() -> int:
+    """Launchers share out the cores through OMP_NUM_THREADS."""
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return max(1, int(limit))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, on threads, and only a few items ahead of the consumer."""
+    items = iter(items)
+    first = list(islice(items, 2))
+    threads = min(thread_count(), MAX_THREADS)
+    if len(first) < 2 or threads == 1:
+        yield from map(function, chain(first, items))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in chain(first, items):
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def memory_bytes() -> float:
+    """The smallest of the machine's memory, its container's, and the process's own limit."""
+    limits = [float("inf")]
+    with suppress(AttributeError, ImportError):  # Windows has neither call
+        import resource
+
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: float, job: str, remedy: str) -> None:
+    if needed > memory_bytes():
+        raise UserError(
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, and there is "
+            f"{memory_bytes() / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def cpu_name() -> str:
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.processor() or platform.machine()

@@ -1,0 +1,79 @@
+"""What every tokenizer provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmresearch.corpus import Block, Text
+from lmresearch.support.errors import UserError
+from lmresearch.support.strings import Strings
+
+NEWLINE, UNKNOWN = b"\n", b"<unk>"
+MAX_VOCABULARY = 1 << 26
+
+Ids = Sequence[int] | np.ndarray
+
+
+class Dropped(NamedTuple):
+    """Strings that token ids do not convey, which the residual code has to pay for."""
+
+    positions: np.ndarray  # the token that each belongs to
+    strings: Strings  # none holds a newline
+    contexts: np.ndarray | int = 0  # below 2**31, and derived from the ids alone
+
+
+class Encoding(NamedTuple):
+    ids: np.ndarray  # int32
+    dropped: dict[str, Dropped]  # by role; with the ids, enough to rebuild the text
+
+
+class Tokenizer(ABC):
+    """A subclass sets `tokens` in `fit`, and encodes in `analyse`. Newline is always `eos`."""
+
+    tokens: Strings  # each id's bytes
+    eos: int = 0
+    unk: int | None = None
+
+    @abstractmethod
+    def fit(self, text: Text) -> None: ...
+
+    @abstractmethod
+    def analyse(self, block: Block) -> Encoding:
+        """The block's ids, and all that they leave out. Threads call this side by side."""
+
+    @property
+    def vocab_size(self) -> int:
+        return len(self.tokens)
+
+    def encode(self, text: str) -> list[int]:
+        return self.analyse(Block.of(text)).ids.tolist()
+
+    def decode(self, ids: Ids) -> str:
+        spelled = self.tokens[np.asarray(ids, np.int64)].joined()
+        return spelled.tobytes().decode(errors="replace")
+
+    def fingerprint(self) -> str:
+        """A hash of whatever `fit` reads besides the settings and the training text."""
+        return ""
+
+    def state(self) -> dict[str, np.ndarray]:
+        """What was learnt, as arrays for `restore`."""
+        return {"bytes": self.tokens.joined(), "lengths": self.tokens.lengths}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.tokens = Strings.checked(state["bytes"], state["lengths"])
+
+    def huggingface(self) -> dict[str, Any]:
+        """The fields of a `tokenizer.json` that gives the same ids."""
+        raise UserError(f"{type(self).__name__} tokenizers have no tokenizer.json form.")
+
+
+def most_frequent(counts: np.ndarray, min_count: int, room: int | None) -> np.ndarray:
+    """The indices that earn a place in a vocabulary. Of equal counts, the first wins."""
+    eligible = np.flatnonzero(counts >= min_count)
+    chosen = eligible[np.argsort(-counts[eligible], kind="stable")][:room]
+    if len(chosen) > MAX_VOCABULARY:
+        raise UserError(f"A vocabulary holds {MAX_VOCABULARY:,} at most. Set tokenizer.vocab_size.")
+    return chosen

@@ -1,0 +1,114 @@
+"""An existing Hugging Face tokenizer, applied to each line."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmresearch.corpus import Block, Text
+from lmresearch.support.errors import UserError
+from lmresearch.support.strings import Strings
+from lmresearch.tokenizers.base import Dropped, Encoding, Ids, Tokenizer
+
+
+class Pretrained(Tokenizer):
+    """Its ids are unchanged. `<eos>` is its newline token or, failing that, one more id.
+
+    Each line pays for a flag that says whether it decodes exactly. If not, as when the tokenizer
+    folds case, the line also pays for the text that each of its tokens stood for.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def definition(self) -> bytes:
+        """The content of `tokenizer.json`, from a file, a folder or the hub."""
+        path = Path(self.name).expanduser()
+        path = path / "tokenizer.json" if path.is_dir() else path
+        try:
+            if not path.exists():
+                from huggingface_hub import hf_hub_download
+
+                path = Path(hf_hub_download(self.name, "tokenizer.json"))
+            return path.read_bytes()
+        except ImportError:
+            raise UserError(NEEDS_EXTRA) from None
+        except Exception as error:
+            raise UserError(
+                f"tokenizer.name={self.name} is neither a tokenizer.json nor a model on the "
+                f"Hugging Face hub that has one ({type(error).__name__})."
+            ) from error
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.definition()).hexdigest()
+
+    def fit(self, text: Text) -> None:
+        self.restore({"json": np.frombuffer(self.definition(), np.uint8)})
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"json": self._json}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        try:
+            import tokenizers
+        except ImportError:
+            raise UserError(NEEDS_EXTRA) from None
+        self._json = state["json"]
+        try:
+            # No line may be cut short or padded.
+            spec = self.huggingface() | {"truncation": None, "padding": None}
+            self._inner = tokenizers.Tokenizer.from_str(json.dumps(spec))
+        except Exception as error:
+            raise UserError(f"{self.name} is not a tokenizer.json: {error}") from error
+        size = max(self._inner.get_vocab().values()) + 1
+        names = [self._inner.id_to_token(i) or "" for i in range(size)]
+        newline = self._inner.encode("\n", add_special_tokens=False).ids
+        self.eos = newline[0] if len(newline) == 1 and self._line(newline) == "\n" else size
+        names[self.eos : self.eos + 1] = ["\n"]
+        self.tokens = Strings.of(name.encode() for name in names)
+        unknown = spec["model"].get("unk_token")
+        self.unk = self._inner.token_to_id(unknown) if unknown else spec["model"].get("unk_id")
+
+    def analyse(self, block: Block) -> Encoding:
+        lines = block.data.tobytes().decode().split("\n")
+        encodings = self._inner.encode_batch(lines, add_special_tokens=False)
+        ids: list[int] = []
+        flags, surfaces = {}, {}  # by position
+        for number, (line, encoding) in enumerate(zip(lines, encodings, strict=True), 1):
+            first, ended = len(ids), number < len(lines)
+            ids += encoding.ids + [self.eos] * ended
+            if len(ids) == first:
+                continue
+            exact = self._line(encoding.ids) == line
+            flags[len(ids) - 1] = b"" if exact else b"!"
+            if not exact:
+                cuts = np.maximum.accumulate([0, *(end for _, end in encoding.offsets), len(line)])
+                cuts[len(ids) - first] = len(line)
+                for i in range(len(ids) - first):
+                    surfaces[first + i] = line[cuts[i] : cuts[i + 1]].encode()
+        array = np.array(ids, np.int32)
+        flagged, spelled = (np.array(list(part), np.int64) for part in (flags, surfaces))
+        return Encoding(
+            array,
+            {
+                "line": Dropped(flagged, Strings.of(flags.values())),
+                "surface": Dropped(spelled, Strings.of(surfaces.values()), array[spelled]),
+            },
+        )
+
+    def decode(self, ids: Ids) -> str:
+        runs = groupby(np.asarray(ids).tolist(), key=lambda token: token == self.eos)
+        return "".join("\n" * len([*run]) if ends else self._line([*run]) for ends, run in runs)
+
+    def _line(self, ids: list[int]) -> str:
+        return self._inner.decode(ids, skip_special_tokens=False)
+
+    def huggingface(self) -> dict[str, Any]:
+        return json.loads(self._json.tobytes())
+
+
+NEEDS_EXTRA = 'tokenizer=pretrained needs an extra. In the checkout: pip install ".[pretrained]"'
