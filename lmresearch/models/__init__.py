@@ -1,0 +1,5 @@
+"""Language models. Only `lmresearch.models.neural` imports torch."""
+
+from lmresearch.models.base import LanguageModel
+
+__all__ = ["LanguageModel"]

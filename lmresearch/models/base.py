@@ -1,0 +1,42 @@
+"""The two questions that every model answers."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+class LanguageModel(ABC):
+    vocab_size: int
+    eos: int
+
+    @abstractmethod
+    def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
+        """One float64 for each token, the first being predicted from `<eos>`.
+
+        `by_line` makes each line a text of its own, whatever the model was trained on.
+        """
+
+    @abstractmethod
+    def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
+        """Read `tokens` (batch, time); return the next token's distribution and the new state.
+
+        Without a state the text starts here, and time may be 0. `state` is left as it was.
+        """
+
+    @property
+    @abstractmethod
+    def parameters(self) -> int: ...
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Fields for `result.json`, among them `protocol` with the context that the model sees."""
+
+    def diagnose(self, tokens: np.ndarray) -> dict[str, Any]:
+        """Further metrics of one held-out text."""
+        return {}
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write the model into a run's folder."""

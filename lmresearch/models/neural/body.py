@@ -1,0 +1,85 @@
+"""What an architecture has to define."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, NamedTuple, dataclass_transform
+
+import torch
+from msgspec import Meta
+from torch import Tensor, nn
+
+from lmresearch.models.neural import ops
+from lmresearch.support.settings import Positive, Rate
+
+State = tuple[Tensor, ...]
+Width = Annotated[int, Meta(ge=1, le=1 << 16)]
+Depth = Annotated[int, Meta(ge=1, le=256)]
+
+
+class Windows(NamedTuple):
+    """Held-out text is scored `targets` tokens at a time, each time after `warm_up` others."""
+
+    targets: int
+    warm_up: int
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Settings:
+    """The annotated attributes of a subclass are its settings, and inherited ones stay."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, eq=False, repr=False, kw_only=True)  # type: ignore[call-overload]
+
+
+class Body(Settings, nn.Module):
+    """`(tokens, state) -> (hidden, state)`, with hidden of shape (batch, time, width)."""
+
+    carries_state: ClassVar[bool] = True  # from one training batch to the next
+
+    vocab_size: int
+    eos: int
+    width: Width = 256
+    embedding_size: Width | None = None  # None: the width
+    layers: Depth = 1
+    tied: bool = True
+    dropout: Rate = 0.0
+    input_dropout: Rate | None = None  # None: `dropout`
+    embedding_dropout: Rate = 0.0  # of whole words
+    init_range: Positive = 0.1  # of the embeddings and the head
+
+    def __post_init__(self) -> None:
+        nn.Module.__init__(self)
+        self.input_size = self.embedding_size or self.width
+        self.embedding = nn.Embedding(self.vocab_size, self.input_size)
+        nn.init.uniform_(self.embedding.weight, -self.init_range, self.init_range)
+        self.build()
+
+    def build(self) -> None:
+        """Make the layers."""
+
+    def initial_state(self, batch: int) -> State:
+        return ()
+
+    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        raise NotImplementedError
+
+    @property
+    def windows(self) -> Windows:
+        return Windows(targets=4096, warm_up=256)
+
+    @property
+    def context_tokens(self) -> int | None:
+        """The most tokens that a prediction can depend on."""
+        return sum(self.windows)
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        vectors = self.embedding(tokens)
+        if self.training and self.embedding_dropout:
+            kept = ops.dropout(vectors.new_ones(self.vocab_size, 1), self.embedding_dropout)
+            vectors = vectors * kept[tokens]
+        return self.drop(vectors.to(ops.compute_dtype(vectors)), self.input_dropout)
+
+    def drop(self, x: Tensor, rate: float | None = None) -> Tensor:
+        return ops.dropout(x, self.dropout if rate is None else rate) if self.training else x
+
+    def start_markers(self, batch: int, length: int) -> Tensor:
+        return torch.full((batch, length), self.eos, device=self.embedding.weight.device)

@@ -1,0 +1,77 @@
+"""softmax(U h + b), a chunk of rows at a time, so that the logits are never all in memory."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lmresearch.models.neural.body import Body
+from lmresearch.models.neural.ops import Linear, compute_dtype, product, weight_gradient
+
+CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
+MIN_ROWS = 128
+
+
+class Head(nn.Module):
+    def __init__(self, body: Body) -> None:
+        super().__init__()
+        size = body.input_size if body.tied else body.width
+        self.project = nn.Identity() if size == body.width else Linear(body.width, size, False)
+        self.weight = body.embedding.weight
+        if not body.tied:
+            weight = torch.empty(body.vocab_size, size)
+            self.weight = nn.Parameter(weight.uniform_(-body.init_range, body.init_range))
+        self.bias = nn.Parameter(torch.zeros(body.vocab_size))
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return product(self.project(hidden), self.weight, self.bias)
+
+    def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """ln P(target) for each row, without gradients."""
+        rows = _chunk_rows(self.weight) // 2
+        chunks = zip(hidden.split(rows), targets[:, None].split(rows), strict=True)
+        return torch.cat([self.logits(h).log_softmax(1).gather(1, t)[:, 0] for h, t in chunks])
+
+    def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """The sum of -ln P(target) over the rows whose target is not negative."""
+        hidden = self.project(hidden)
+        return _Loss.apply(hidden.to(compute_dtype(hidden)), self.weight, self.bias, targets)
+
+
+def _chunk_rows(weight: Tensor) -> int:
+    return max(MIN_ROWS, (CPU_LOGITS if weight.is_cpu else GPU_LOGITS) // len(weight))
+
+
+class _Loss(torch.autograd.Function):
+    """The gradient at the logits is P - onehot(target), so it is known on the way forward."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+        parts = -(-len(hidden) // _chunk_rows(weight))
+        matrix, offset = weight.to(hidden.dtype), bias.to(hidden.dtype)
+        real, targets = (targets >= 0)[:, None], targets.clamp(min=0)[:, None]
+        grad_hidden, chosen, grad_weight, grad_bias = [], [], None, torch.zeros_like(bias)
+        for h, target, counts in zip(
+            *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
+        ):
+            p = product(h, matrix, offset)
+            torch.softmax(p, 1, out=p)
+            chosen.append(p.gather(1, target))
+            p.scatter_(1, target, chosen[-1] - 1)
+            if not (counts.is_cpu and counts.all()):
+                p *= counts.to(p.dtype)
+            grad_hidden.append(product(p, matrix.T))
+            grad_bias += p.sum(0)
+            part = weight_gradient(p, h)
+            if grad_weight is None:
+                grad_weight = part.to(weight.dtype).contiguous()
+            else:
+                grad_weight += part
+        ctx.gradients = torch.cat(grad_hidden), grad_weight, grad_bias
+        likelihood = torch.cat(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
+        return -(likelihood.log() * real).sum()
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, ctx.gradients = ctx.gradients, None
+        return *(gradient.mul_(scale) for gradient in gradients), None

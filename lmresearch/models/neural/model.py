@@ -1,0 +1,163 @@
+"""A network as a language model: scored in fp32, over windows that depend on position alone."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from lmresearch.models.base import LanguageModel
+from lmresearch.models.neural.body import State
+from lmresearch.models.neural.network import Network, cut_spans, line_spans, rows
+from lmresearch.support.files import atomic
+
+WEIGHTS = "model.safetensors"
+CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 16  # in one call of the body
+TIME_CHUNK = 64  # a body that carries its state reads long windows this much at a time
+
+
+class Reading(NamedTuple):
+    """How far some rows have been read, all in step."""
+
+    position: int  # of the token to predict
+    recent: Tensor  # the last inputs, to warm up the next window
+    state: State
+    hidden: Tensor
+
+
+class NeuralModel(LanguageModel):
+    def __init__(self, network: Network, by_line: bool = False) -> None:
+        self.network, self.body, self.by_line = network, network.body, by_line
+        self.vocab_size, self.eos = self.body.vocab_size, self.body.eos
+        self.batch_tokens = CPU_TOKENS if network.device.type == "cpu" else GPU_TOKENS
+
+    @contextmanager
+    def _exact(self) -> Iterator[None]:
+        """No dropout, no gradients and no TF32."""
+        was_training = self.network.training
+        if was_training:
+            self.network.eval()
+        try:
+            with torch.no_grad(), tf32(self.network.device, allowed=False):
+                yield
+        finally:
+            if was_training:
+                self.network.train()
+
+    def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
+        spans = np.array([[0], [len(tokens)]])
+        if by_line or self.by_line:
+            spans = np.array(line_spans(tokens, self.eos))
+        firsts, ends, origins = cut_spans(spans[0], spans[1], self.body.windows.targets)
+        starts = np.maximum(origins, firsts - self.body.windows.warm_up)
+        stream = np.append(tokens, self.eos)  # read as a circle, so <eos> comes first
+        result, longest_first = np.empty(len(tokens)), np.argsort(starts - ends, kind="stable")
+        with self._exact():
+            while len(longest_first):
+                time = int(ends[longest_first[0]] - starts[longest_first[0]])
+                time = min(time, TIME_CHUNK) if self.body.carries_state else time
+                batch, longest_first = np.split(longest_first, [max(1, self.batch_tokens // time)])
+                self._score(stream, starts[batch], firsts[batch], ends[batch], result)
+        return result / math.log(2)
+
+    def _score(
+        self,
+        stream: np.ndarray,
+        starts: np.ndarray,
+        firsts: np.ndarray,
+        ends: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        """Read each row from its start to its end, and score it from its first target on."""
+        state, longest = self.body.initial_state(len(starts)), int((ends - starts).max())
+        time = longest
+        if self.body.carries_state:
+            time = min(max(TIME_CHUNK, self.batch_tokens // len(starts)), 4 * TIME_CHUNK)
+        for offset in range(0, longest, time):
+            begin = starts + offset
+            window = torch.from_numpy(rows(stream, begin, np.minimum(begin + time, ends)))
+            inputs, targets = window.to(self.network.device)
+            hidden, state = self.body(inputs, state)
+            positions = begin[:, None] + np.arange(inputs.shape[1])
+            scored = np.nonzero((positions >= firsts[:, None]) & (positions < ends[:, None]))
+            if len(scored[0]):
+                values = self.network.head.log_probabilities(hidden[scored], targets[scored])
+                out[positions[scored]] = values.cpu().numpy()
+
+    def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
+        if state is None:
+            tokens = np.hstack([np.full((len(tokens), 1), self.eos), tokens])
+        inputs = torch.tensor(tokens, dtype=torch.int64, device=self.network.device)
+        with self._exact():
+            if self.by_line:  # each row starts again at its own line ends
+                state = [*map(self._read_line, inputs, state or [None] * len(inputs))]
+                hidden = torch.cat([reading.hidden for reading in state])
+            else:
+                state = self._read(inputs, state)
+                hidden = state.hidden
+            return self.network.head.logits(hidden).double().softmax(1).cpu().numpy(), state
+
+    def _read_line(self, inputs: Tensor, reading: Reading | None) -> Reading:
+        if len(ends := torch.nonzero(inputs == self.eos)):
+            inputs, reading = inputs[int(ends[-1]) :], None
+        return self._read(inputs[None], reading)
+
+    def _read(self, inputs: Tensor, reading: Reading | None) -> Reading:
+        """Advance through the same windows that scoring uses."""
+        if reading and not inputs.shape[1]:
+            return reading
+        targets, warm_up = self.body.windows
+        before = reading.position if reading else -1
+        position = before + inputs.shape[1]
+        recent = torch.cat([reading.recent, inputs], dim=1) if reading else inputs
+        first = position // targets * targets
+        if reading and (first <= before or first <= warm_up):
+            state = reading.state
+        else:
+            inputs = recent[:, max(0, first - warm_up) - position - 1 :]
+            state = self.body.initial_state(len(inputs))
+        for part in inputs.split(4 * TIME_CHUNK, dim=1):
+            hidden, state = self.body(part, state)
+        return Reading(position, recent[:, -warm_up - 1 :], state, hidden[:, -1])
+
+    @property
+    def parameters(self) -> int:
+        return self.network.size
+
+    def describe(self) -> dict[str, Any]:
+        context = self.body.context_tokens
+        windows = {"stride": self.body.windows.targets, "warm_up": self.body.windows.warm_up}
+        protocol = {"context_tokens": context, "across_lines": not self.by_line}
+        return {"protocol": protocol | (windows if context else {})}
+
+    def save(self, folder: Path) -> None:
+        save_tensors(folder / WEIGHTS, self.network.weights())
+
+    def load(self, folder: Path) -> None:
+        self.network.load_weights(safetensors.torch.load_file(folder / WEIGHTS))
+        self.network.eval()
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
+    with atomic(path) as draft:
+        plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        draft.write_bytes(safetensors.torch.save(plain, {"format_version": "1", **metadata}))
+
+
+@contextmanager
+def tf32(device: torch.device, allowed: bool) -> Iterator[None]:
+    """Whether CUDA may round the inputs of fp32 products to ten bits."""
+    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn]
+    before = [(backend, backend.allow_tf32) for backend in backends if device.type == "cuda"]
+    for backend, _ in before:
+        backend.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        for backend, setting in before:
+            backend.allow_tf32 = setting

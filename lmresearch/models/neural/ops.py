@@ -1,0 +1,66 @@
+"""Faster CPU versions of two common layers. On other devices they are PyTorch's own."""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+FEW_ROWS = 8  # below this, calling oneDNN costs more than it saves
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    device = x.device.type
+    mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if mixed else x.dtype
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias` without autograd. On AMD, oneDNN is twice as fast as MKL in fp32."""
+    if x.is_cpu and HAS_ONEDNN and x.dtype != torch.float64 and len(x) >= FEW_ROWS:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return F.linear(x, weight, bias)
+
+
+def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """`grad.T @ x`. oneDNN copies its first argument, so in fp32 that is the narrower one."""
+    if grad.dtype != torch.float32 or not grad.is_cpu:
+        return grad.T @ x
+    return product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else product(x.T, grad.T).T
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        grad_bias = grad.sum(0) if ctx.needs_input_grad[2] else None
+        return product(grad, weight.T), weight_gradient(grad, x), grad_bias
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        few = x.numel() < FEW_ROWS * self.in_features
+        if few or not x.is_cpu or compute_dtype(x) != torch.float32:
+            return F.linear(x, self.weight, self.bias)
+        rows = _Linear.apply(x.reshape(-1, self.in_features), self.weight, self.bias)
+        return rows.view(*x.shape[:-1], self.out_features)
+
+
+def dropout(x: Tensor, rate: float, shape: tuple[int, ...] | None = None) -> Tensor:
+    """A mask of a smaller `shape` is shared along its dimensions of size 1."""
+    if not rate:
+        return x
+    size = torch.Size(shape or x.shape)
+    if not x.is_cpu:
+        return x * F.dropout(x.new_ones(size), rate) if shape else F.dropout(x, rate)
+    # The CPU generator is serial and slow, so each draw is cut into four 16-bit numbers.
+    draws = torch.empty(size.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+    kept = draws.view(torch.int16)[: size.numel()].view(size) >= int(rate * 2**16) - 2**15
+    return x * kept.view(torch.uint8).to(x.dtype) * (1 / (1 - rate))

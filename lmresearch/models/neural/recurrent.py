@@ -1,0 +1,84 @@
+"""Bodies whose state is a hidden vector, carried from batch to batch."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from lmresearch.models.neural import ops
+from lmresearch.models.neural.body import Body, State, Windows
+from lmresearch.support.settings import Rate
+
+
+class Recurrent(Body):
+    """Layers of one of PyTorch's fused cells, with the dropouts of Merity et al. (2017)."""
+
+    cell: ClassVar[type[nn.RNNBase]]
+    unroll: ClassVar[Callable[..., Any]]  # the cell's function, which takes any weights
+    state_parts: ClassVar[int] = 1
+
+    locked_dropout: bool = False  # one mask for all time steps
+    weight_dropout: Rate = 0.0  # of the hidden-to-hidden weights
+    unbroken: bool = False  # evaluate in one pass, which cannot be batched
+
+    @property
+    def windows(self) -> Windows:
+        return Windows(targets=2**62, warm_up=0) if self.unbroken else super().windows
+
+    @property
+    def context_tokens(self) -> int | None:
+        return None if self.unbroken else super().context_tokens
+
+    def build(self) -> None:
+        sizes = [self.input_size] + [self.width] * (self.layers - 1)
+        self.cells = nn.ModuleList(self.cell(size, self.width) for size in sizes)  # type: ignore
+
+    def initial_state(self, batch: int) -> State:
+        zeros = self.embedding.weight.new_zeros(1, batch, self.width)
+        return (zeros,) * (self.layers * self.state_parts)
+
+    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        hidden, after = self.embed(tokens.T), []  # time first
+        for i, cell in enumerate(self.cells):
+            mine = state[i * self.state_parts : (i + 1) * self.state_parts]
+            hidden, *final = self.run_layer(cell, hidden, mine)
+            hidden, after = self.drop(hidden), after + final
+        return hidden.transpose(0, 1), tuple(after)
+
+    def run_layer(self, cell: nn.Module, x: Tensor, state: State) -> State:
+        """The outputs, then the parts of the final state."""
+        dtype = x.dtype if x.is_cpu else self.embedding.weight.dtype  # cuDNN uses TF32
+        weights = [weight.to(dtype) for weight in cell.parameters()]
+        weights[1] = ops.dropout(weights[1], self.weight_dropout * self.training)
+        if x.is_cuda:  # cuDNN wants them in one buffer
+            flat = torch.cat([w.flatten() for w in weights]).split([w.numel() for w in weights])
+            weights = [part.view_as(w) for part, w in zip(flat, weights, strict=True)]
+        parts = [part.to(dtype) for part in state]
+        with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+            start = parts if self.state_parts > 1 else parts[0]
+            options = True, 1, 0.0, self.training, False, False  # biased, one plain layer
+            return type(self).unroll(x.to(dtype), start, weights, *options)
+
+    def drop(self, x: Tensor, rate: float | None = None) -> Tensor:
+        if self.training and self.locked_dropout:
+            return ops.dropout(x, self.dropout if rate is None else rate, (1, *x.shape[1:]))
+        return super().drop(x, rate)
+
+
+class Elman(Recurrent):
+    """Elman (1990): h = tanh(W x + V h + b)."""
+
+    cell, unroll = nn.RNN, torch.rnn_tanh
+
+
+class GRU(Recurrent):
+    """Cho et al. (2014): gates decide how much of h to read and how much to replace."""
+
+    cell, unroll = nn.GRU, torch.gru
+
+
+class LSTM(Recurrent):
+    """Hochreiter and Schmidhuber (1997): a gated memory c beside h."""
+
+    cell, unroll, state_parts = nn.LSTM, torch.lstm, 2

@@ -1,0 +1,141 @@
+"""The query engine: any back-off model, whichever smoother or file it came from."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from lmresearch.models.base import LanguageModel
+from lmresearch.models.ngram.trie import Grams, match
+from lmresearch.support.files import atomic, write_json
+from lmresearch.support.kernels import frozen, kernel
+from lmresearch.support.machine import parallel_map
+
+MAX_ORDER = 100
+BLOCK_TOKENS = 1 << 15
+ARRAYS = {"first": np.int32, "suffix": np.int32, "probability": np.float32, "backoff": np.float32}
+
+
+class Table(NamedTuple):
+    """P(w | h) is `probability` if (h, w) is stored, else `backoff[h]` times the order below."""
+
+    grams: Grams
+    probability: np.ndarray  # for each n-gram
+    backoff: np.ndarray  # for each history
+
+
+class NGramModel(LanguageModel):
+    def __init__(
+        self, tables: list[Table], eos: int, across_lines: bool, notes: dict[str, Any]
+    ) -> None:
+        self.tables, self.eos, self.across_lines, self.notes = tables, eos, across_lines, notes
+        self.order, self.vocab_size = len(tables), len(tables[0].grams)
+        self._levels = [table.grams for table in tables]
+
+    def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
+        result = np.empty(len(tokens))
+
+        def score(start: int) -> None:
+            probability = result[start : start + BLOCK_TOKENS]
+            matches = self._match(tokens, start, by_line)
+            for (_, stored, backoff), (history, gram) in zip(self.tables, matches, strict=True):
+                _back_off(frozen(stored), frozen(backoff), history, gram, probability)
+            with np.errstate(divide="ignore"):
+                np.log2(probability, out=probability)
+
+        list(parallel_map(score, range(0, len(tokens), BLOCK_TOKENS)))
+        return result
+
+    def matched_orders(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
+        """For each token, the order of the longest stored n-gram that ends in it."""
+        orders = np.zeros(len(tokens), np.uint8)
+        for start in range(0, len(tokens), BLOCK_TOKENS):
+            for _, gram in self._match(tokens, start, by_line):
+                orders[start : start + BLOCK_TOKENS] += gram >= 0
+        return orders
+
+    def _match(
+        self, tokens: np.ndarray, start: int, by_line: bool
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`match` for the block of tokens from `start`, with the context before it."""
+        context = min(start, self.order)
+        stream = np.append(np.int32(self.eos), tokens[start - context : start + BLOCK_TOKENS])
+        if stream.min() < 0 or stream.max() >= self.vocab_size:
+            raise ValueError(f"token ids must lie between 0 and {self.vocab_size - 1}")
+        barrier = self.eos if by_line and self.across_lines else None
+        for history, gram in match(self._levels, stream, barrier):
+            yield history[context:], gram[context:]
+
+    def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
+        before = np.full((len(tokens), 1), self.eos) if state is None else state
+        state = np.hstack([before, tokens]).astype(np.int32)[:, -self.order :]
+        return np.stack([self._distribution(recent) for recent in state]), state
+
+    def _distribution(self, recent: np.ndarray) -> np.ndarray:
+        result = self.tables[0].probability.astype(np.float64)
+        histories = [history[-1] for history, _ in match(self._levels, np.append(recent, 0))]
+        for n, history in enumerate(histories[1:], 1):
+            if history < 0:
+                break
+            grams, probability, backoff = self.tables[n]
+            words = children = np.arange(grams.first[history], grams.first[history + 1])
+            for level in self._levels[n:0:-1]:
+                words = level.suffix[words]
+            result *= backoff[history]
+            result[words] = probability[children]
+        return result
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(len, self._levels))
+
+    def describe(self) -> dict[str, Any]:
+        protocol = {"context_tokens": self.order - 1, "across_lines": self.across_lines}
+        return {"protocol": protocol, "ngrams": [*map(len, self._levels)], **self.notes}
+
+    def diagnose(self, tokens: np.ndarray) -> dict[str, Any]:
+        matched = np.bincount(self.matched_orders(tokens), minlength=self.order + 1)[1:]
+        return {"matched_orders": (matched / len(tokens)).tolist()}
+
+    def save(self, folder: Path) -> None:
+        with atomic(folder / "ngram") as draft:
+            draft.mkdir()
+
+            def write(order: int) -> None:
+                grams, *weights = self.tables[order - 1]
+                for name, array in zip(ARRAYS, [grams.first, grams.suffix, *weights], strict=True):
+                    np.save(draft / f"{order}-{name}.npy", array)
+
+            list(parallel_map(write, range(self.order, 0, -1)))
+            header = {"order": self.order, "eos": self.eos, "across_lines": self.across_lines}
+            write_json(draft / "header.json", {"format_version": 1, **header, "notes": self.notes})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Map the arrays into memory; nothing is read until it is needed."""
+        header = json.loads((folder / "ngram/header.json").read_text())
+        tables: list[Table] = []
+        for order in range(1, header["order"] + 1):
+            arrays = [frozen(np.load(folder / f"ngram/{order}-{name}.npy", "r")) for name in ARRAYS]
+            first, suffix, probability, backoff = arrays
+            histories = len(tables[-1].grams) if tables else 1
+            shapes = [(histories + 1,), (first[-1],), (first[-1],), (histories,)]
+            if [(a.dtype, a.shape) for a in arrays] != [*zip(ARRAYS.values(), shapes, strict=True)]:
+                raise ValueError(f"the arrays of order {order} do not belong together")
+            tables.append(Table(Grams(first, suffix), probability, backoff))
+        return cls(tables, header["eos"], header["across_lines"], header["notes"])
+
+
+@kernel
+def _back_off(
+    stored: np.ndarray, backoff: np.ndarray, history: np.ndarray, gram: np.ndarray, p: np.ndarray
+) -> None:
+    """Carry `p` one order up. Both loads are made every time, so that no branch waits for them."""
+    if len(stored) == 0:
+        stored = backoff
+    for t in range(len(p) if len(backoff) else 0):
+        own, weight = stored[np.uint64(max(gram[t], 0))], backoff[np.uint64(max(history[t], 0))]
+        options = (p[t], p[t] * weight, np.float64(own))
+        p[t] = options[np.int64(history[t] >= 0) + np.int64(gram[t] >= 0)]

@@ -1,0 +1,7 @@
+"""One trainer for every neural body."""
+
+from lmresearch.training.optimizers import SGD, AdamW, Muon, Optimizer
+from lmresearch.training.settings import TrainerSettings
+from lmresearch.training.trainer import Trainer
+
+__all__ = ["SGD", "AdamW", "Muon", "Optimizer", "Trainer", "TrainerSettings"]

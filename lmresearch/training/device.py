@@ -1,0 +1,43 @@
+"""Which device and precision a run gets."""
+
+import ctypes
+import platform
+
+import torch
+
+from lmresearch.support.errors import UserError
+from lmresearch.support.machine import cpu_name
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        reason = f"sees {count or 'no'} GPU" if torch.version.cuda else "is a build without CUDA"
+        raise UserError(
+            f"trainer.device={name}, but torch {torch.__version__} {reason}. "
+            "Use trainer.device=cpu, or leave it at auto."
+        )
+    return device
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """bf16 only where it is native: emulated, it is far slower than fp32."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else cpu_name()
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's large tensors, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 28)
+        libc.mallopt(mmap_threshold, 1 << 25)

@@ -1,0 +1,54 @@
+"""The `trainer` group, and the budget and schedule that follow from it."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from lmresearch.support.settings import Count, Positive, Rate, Share
+
+
+@dataclass(kw_only=True)
+class TrainerSettings:
+    """`configs/trainer/default.yaml` says what each one does."""
+
+    device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    precision: Literal["auto", "fp32", "bf16"]
+    max_steps: Count | None
+    max_epochs: Positive | None
+    max_seconds: Positive | None
+    default_epochs: Positive
+    default_max_steps: Count
+    batch_size: Count
+    sequence_length: Count
+    micro_batches: Count
+    clip_norm: Positive | None
+    schedule: Literal["constant", "linear", "cosine", "plateau"]
+    warm_up: Rate
+    decay: Share
+    final_lr_scale: Share
+    plateau_factor: Share
+    average_decay: Rate
+    unigram_bias: bool
+    validate_every_steps: Count | Literal["auto", "epoch"]
+    validation_tokens: Count
+    patience: Count | None
+    log_every_steps: Count
+    checkpoint_every_steps: Count | None
+
+    def step_budget(self, steps_per_epoch: int) -> float:
+        """Infinite if only time limits the run."""
+        if not (self.max_steps or self.max_epochs or self.max_seconds):
+            return min(math.ceil(self.default_epochs * steps_per_epoch), self.default_max_steps)
+        by_epochs = math.ceil(self.max_epochs * steps_per_epoch) if self.max_epochs else math.inf
+        return min(self.max_steps or math.inf, by_epochs)
+
+    def lr_scale(self, done: float, after_step: float) -> float:
+        """The schedule, at the shares of the budget spent before and after a step."""
+        rise = min(1, after_step / self.warm_up) if self.warm_up else 1
+        if self.schedule in ("constant", "plateau") or not self.decay:
+            return rise
+        left = min(1, max(0, 1 - done) / self.decay)
+        fall = left if self.schedule == "linear" else (1 - math.cos(math.pi * left)) / 2
+        return rise * (self.final_lr_scale + (1 - self.final_lr_scale) * fall)
