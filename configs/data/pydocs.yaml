@@ -1,0 +1,2 @@
+defaults: [_common, _self_]
+_target_: lmresearch.corpus.Pydocs

@@ -1,0 +1,24 @@
+# @package _global_
+# The model and recipe of PyTorch's word_language_model example, run with --tied --epochs 6.
+defaults:
+  - override /data: ptb
+  - override /tokenizer: word
+  - override /model: lstm
+  - override /optimizer: sgd
+
+trainer:
+  max_epochs: 6
+  batch_size: 20
+  sequence_length: 35
+  clip_norm: 0.25
+  schedule: plateau
+  warm_up: 0.0
+  unigram_bias: false
+  validate_every_steps: epoch
+  patience: null
+
+only_for:
+  lstm:
+    model: {width: 200, layers: 2, dropout: 0.2}
+  sgd:
+    optimizer: {lr: 20}

@@ -1,0 +1,4 @@
+defaults: [_neural, _self_]
+_target_: lmresearch.models.neural.FeedForward
+order: ${oc.select:tokenizer.recipe.ffnn_order,5}
+recipe: {batch_size: 256, sequence_length: 8}  # many short rows make a varied batch

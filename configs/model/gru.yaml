@@ -1,0 +1,2 @@
+defaults: [_recurrent, _self_]
+_target_: lmresearch.models.neural.GRU

@@ -1,0 +1,14 @@
+defaults: [_neural, _self_]
+_target_: lmresearch.models.neural.Transformer
+width: 128
+embedding_size: null
+layers: 4
+heads: 4
+context: 128
+stride: null  # of the evaluation windows; null: half the context
+dropout: 0.1
+init_range: 0.035
+recipe:
+  batch_size: 16
+  sequence_length: ${model.context}
+  lr: {adamw: 0.003}

@@ -1,0 +1,2 @@
+_target_: lmresearch.models.ngram.AddK
+k: auto  # fitted on validation text

@@ -1,0 +1,4 @@
+_target_: lmresearch.tokenizers.BPE
+vocab_size: 4000  # a ceiling, the 256 bytes included
+alphabet: byte  # or char: no token splits a character
+across_spaces: false  # true allows tokens such as "White House"

@@ -1,0 +1,30 @@
+_target_: lmresearch.training.TrainerSettings
+device: auto  # cpu, cuda or cuda:N
+precision: auto  # fp32 or bf16; auto is bf16 where the hardware has it natively
+
+# Training ends at the first of these that is reached.
+max_steps: null
+max_epochs: null
+max_seconds: null  # spent on training steps, summed across resumes
+# Where none of them is given:
+default_epochs: 8
+default_max_steps: 20000
+
+batch_size: ${oc.select:model.recipe.batch_size,64}  # rows in one update
+sequence_length: ${oc.select:model.recipe.sequence_length,32}
+micro_batches: 1  # the gradient is accumulated over this many parts of the batch, to save memory
+clip_norm: 1.0
+
+schedule: linear  # constant, linear, cosine or plateau
+warm_up: 0.02  # the share of the budget over which the rate rises
+decay: 0.7  # the last share, over which linear and cosine fall
+final_lr_scale: 0.0
+plateau_factor: 0.25  # after each validation that is not the best
+average_decay: 0.0  # above 0, a moving average of the weights is validated and kept
+unigram_bias: true  # the head's bias starts from the training counts
+
+validate_every_steps: auto  # a number, epoch, or auto: up to ten times
+validation_tokens: 250000  # while training; the final score covers the whole text
+patience: 4  # validations in a row without a new best; null never stops early
+log_every_steps: 10
+checkpoint_every_steps: null  # null: every minute. Also at each validation, Ctrl-C and SIGTERM

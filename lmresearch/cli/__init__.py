@@ -1,0 +1,34 @@
+"""The command line. Each command imports what it needs, so that none pays for another."""
+
+import os
+import signal
+import sys
+
+from lmresearch.support.console import note
+from lmresearch.support.errors import UserError
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if sys.argv[1:2] == ["train"]:
+            from lmresearch.cli.train import train
+
+            train(sys.argv[2:])
+        else:
+            from lmresearch.cli.commands import app
+
+            app()
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader of our output has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (UserError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        note("Error: out of memory. Use a smaller model, batch or data.train_fraction.")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        note("Interrupted. The same command goes on from here.")
+        sys.exit(130)

@@ -1,0 +1,66 @@
+"""`lmresearch train`: Hydra's command line."""
+
+import argparse
+from collections import Counter
+from typing import Any
+
+from lmresearch.runs.composition import IsSweep, compose
+from lmresearch.runs.sweeps import perform, sweep
+from lmresearch.support.console import note, printable
+from lmresearch.support.errors import UserError
+
+
+def train(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("lmresearch train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd")
+    known, rest = parser.parse_known_args(arguments)
+    overrides = [a for a in rest if a[:1] == "~" or ("=" in a and a[:1] != "-")]
+    flags = [a for a in rest if a not in overrides]
+    if not any(flag.startswith("-") for flag in flags):
+        try:
+            job = compose(rest, known.config_dir)
+        except IsSweep:
+            flags = ["--multirun"]
+        else:
+            return report(perform(job))
+    return _summarise(sweep(flags, overrides, known.config_dir))
+
+
+def report(outcome: dict[str, Any]) -> None:
+    if outcome["status"] == "planned":
+        return print(_plan(outcome))
+    print(printable(outcome["folder"]))
+    for split in "valid", "test":
+        print(f"  {split:5}  {metrics_line(outcome[split])}")
+    return None
+
+
+def metrics_line(metrics: dict[str, Any]) -> str:
+    shown = {key: float("inf") if value is None else value for key, value in metrics.items()}
+    return (
+        "{bits_per_byte:.4f} bits/byte  {bits_per_token:.4f} bits/token  "
+        "perplexity {perplexity:.3f} over {tokens:,} tokens"
+    ).format(**shown)
+
+
+def _plan(outcome: dict[str, Any]) -> str:
+    keys = "vocab_size", "width", "parameters", "steps", "train_tokens"
+    return "  ".join([outcome["name"], *(f"{k}={outcome[k]:,.0f}" for k in keys if outcome.get(k))])
+
+
+def _summarise(outcomes: list[dict[str, Any]]) -> None:
+    if not outcomes:
+        return
+    common = set.intersection(*(set(outcome["overrides"]) for outcome in outcomes))
+    labels = [" ".join(o for o in outcome["overrides"] if o not in common) for outcome in outcomes]
+    for label, outcome in zip(labels, outcomes, strict=True):
+        if outcome["status"] == "finished":
+            detail = f"valid {metrics_line(outcome['valid'])}  {outcome['folder']}"
+        else:
+            detail = outcome.get("error") or _plan(outcome)
+        print(printable(f"{outcome['status']:8}  {label:{max(map(len, labels))}}  {detail}"))
+    tally = Counter(outcome["status"] for outcome in outcomes)
+    summary = f"{len(outcomes)} jobs: " + ", ".join(f"{n} {status}" for status, n in tally.items())
+    if tally["failed"] or tally["diverged"]:
+        raise UserError(summary)
+    note(summary)

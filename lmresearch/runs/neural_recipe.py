@@ -1,0 +1,142 @@
+"""How a neural model is fitted and loaded."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lmresearch.evaluation import HeldOut
+from lmresearch.models import LanguageModel
+from lmresearch.models.neural import Body, Network, NeuralModel
+from lmresearch.runs import identity
+from lmresearch.runs.events import Events
+from lmresearch.runs.job import Job
+from lmresearch.runs.options import Option
+from lmresearch.runs.recipes import Fitted, Recipe
+from lmresearch.runs.token_cache import Tokenized
+from lmresearch.support.errors import UserError
+from lmresearch.support.machine import require_memory
+from lmresearch.tokenizers import Tokenizer
+from lmresearch.training import Optimizer, Trainer, TrainerSettings
+from lmresearch.training.device import choose_device, choose_precision, device_name
+
+BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
+MAX_WIDTH = 8192  # that `target_parameters` tries
+
+
+class NeuralRecipe(Recipe):
+    groups = *Recipe.groups, "optimizer", "trainer"
+    code = identity.TRAINING
+    is_seeded = True
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.optimizer = job, job["optimizer"].build(Optimizer)
+        self.settings: TrainerSettings = job["trainer"].build(TrainerSettings)
+        self.device = choose_device(self.settings.device)
+        self.precision = choose_precision(self.settings.precision, self.device)
+
+    def hashed(self) -> dict[str, Any]:
+        trainer = self.job["trainer"].settings | {
+            "device": device_name(self.device) if self.settings.max_seconds else self.device.type,
+            "precision": self.precision,
+            "checkpoint_every_steps": None,
+            "log_every_steps": None,
+        }
+        target = self.job.general.target_parameters
+        model = self.job["model"].changed(**({"width": None} if target else {}))
+        return super().hashed() | {
+            "model": [model.target, model.settings, target],
+            "trainer": trainer,
+            "by_line": self.job.by_line,
+        }
+
+    def environment(self) -> dict[str, Any]:
+        return {
+            "torch": str(torch.__version__),
+            "device": self.device.type,
+            "device_name": device_name(self.device),
+            "precision": self.precision,
+            "threads": torch.get_num_threads(),
+        }
+
+    def size(self, data: Tokenized) -> None:
+        model = self.job["model"]
+        if target := self.job.general.target_parameters:
+
+            def size_at(width: int) -> int:
+                return _parameters(model.changed(width=width), data.tokenizer)
+
+            unit = max(8, 2 * model.settings.get("heads", 1))
+            widths = range(unit, MAX_WIDTH, unit)
+            above = bisect_left(widths, target, key=size_at)
+            width = min(
+                widths[max(0, above - 1) : above + 1], key=lambda w: abs(size_at(w) - target)
+            )
+            if not 0.75 < size_at(width) / target < 1.25:
+                raise UserError(
+                    f"No width gives model={model.name} about {target:,} parameters; the nearest "
+                    f"is {size_at(width):,}. Change target_parameters or tokenizer.vocab_size."
+                )
+            self.job = self.job.with_option(model.changed(width=width))
+        count = _parameters(self.job["model"], data.tokenizer)
+        remedy = "Lower model.width, model.layers or tokenizer.vocab_size."
+        require_memory(BYTES_PER_PARAMETER * count, f"Training {count:,} parameters", remedy)
+
+    def _trainer(self, data: Tokenized) -> Trainer:
+        torch.manual_seed(seed := self.job.general.seed)
+        network = _network(self.job["model"], data.tokenizer)
+        return Trainer(network, self.optimizer, self.settings, data.train, self.job.by_line, seed)
+
+    def plan(self, data: Tokenized) -> dict[str, Any]:
+        trainer = self._trainer(data)
+        epochs = trainer.steps / trainer.batches.steps_per_epoch
+        return {
+            "width": trainer.network.body.width,
+            "parameters": trainer.network.size,
+            "steps": trainer.steps,
+            "train_tokens": round(epochs * len(data.train), 0),
+        }
+
+    def fit(
+        self, data: Tokenized, valid: HeldOut, folder: Path, events: Callable[[int], Events]
+    ) -> Fitted:
+        trainer = self._trainer(data)
+        trainer.resume(folder)
+        curves, progress = events(trainer.progress.step), trainer.progress
+        try:
+            model = trainer.fit(valid, folder, curves.log)
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                "The GPU is out of memory. Raise trainer.micro_batches, or lower "
+                "trainer.batch_size, trainer.sequence_length or model.width."
+            ) from error
+        model.save(folder)
+        fields = {
+            "train_seconds": progress.seconds,
+            "train_tokens": progress.tokens,
+            "tokens_per_second": progress.tokens / progress.seconds,
+            "steps": progress.step,
+            "best_step": progress.best_step,
+        }
+        # A validation curve over part of the text ends with the whole text's score, one step on.
+        step = progress.step + (len(valid.tokens) > self.settings.validation_tokens)
+        return Fitted(model, curves, step, fields, trainer.best_token_bits)
+
+    @staticmethod
+    def load(job: Job, tokenizer: Tokenizer, folder: Path) -> LanguageModel:
+        with torch.random.fork_rng(devices=[]):
+            network = _network(job["model"], tokenizer)
+        model = NeuralModel(network.to(choose_device("auto")), job.by_line)
+        model.load(folder)
+        return model
+
+
+def _network(model: Option, tokenizer: Tokenizer) -> Network:
+    return Network(model.build(Body, vocab_size=tokenizer.vocab_size, eos=tokenizer.eos))
+
+
+def _parameters(model: Option, tokenizer: Tokenizer) -> int:
+    with torch.device("meta"):
+        return _network(model, tokenizer).size

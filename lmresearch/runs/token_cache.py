@@ -1,0 +1,108 @@
+"""Fitted tokenizers and training tokens, kept by content and shared between jobs."""
+
+import hashlib
+import json
+import shutil
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from filelock import FileLock
+
+from lmresearch.corpus import Block, Text
+from lmresearch.evaluation import Residual
+from lmresearch.support.files import atomic, cache_folder, remove, write_json
+from lmresearch.support.kernels import frozen
+from lmresearch.support.machine import parallel_map
+from lmresearch.tokenizers import Tokenizer
+
+TOKENIZER, RESIDUAL, TOKENS = "tokenizer.safetensors", "residual.safetensors", "train.bin"
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    tokenizer: Tokenizer
+    residual: Residual
+    train: np.ndarray  # memory-mapped
+    folder: Path
+
+    @property
+    def sha256(self) -> str:
+        """Equal for two tokenizers only if their ids mean the same."""
+        with (self.folder / TOKENIZER).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def copy_to(self, run: Path) -> None:
+        for name in TOKENIZER, RESIDUAL:
+            with atomic(run / name) as draft:
+                shutil.copyfile(self.folder / name, draft)
+
+
+def tokenize(tokenizer: Tokenizer, fit: Callable[[], None], text: Text, key: str) -> Tokenized:
+    """`fit` fits the tokenizer, if the cache holds nothing intact under `key`."""
+    folder = cache_folder() / "tokens" / key[:32]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if _is_intact(folder):
+            tokenizer.restore(load_arrays(folder / TOKENIZER))
+            residual = Residual.restore(load_arrays(folder / RESIDUAL))
+        else:
+            for abandoned in folder.parent.glob(f".{folder.name}.*"):
+                remove(abandoned)
+            fit()
+            with atomic(folder) as draft:
+                draft.mkdir()
+                residual = _write(tokenizer, text, draft)
+        train = frozen(np.memmap(folder / TOKENS, _id_type(tokenizer), "r"))
+    return Tokenized(tokenizer, residual, train, folder)
+
+
+def _write(tokenizer: Tokenizer, text: Text, folder: Path) -> Residual:
+    def encode(block: Block) -> tuple[np.ndarray, Any]:
+        encoding = tokenizer.analyse(block)
+        return encoding.ids.astype(_id_type(tokenizer), copy=False), Residual.observe(encoding)
+
+    observations = []
+    with (folder / TOKENS).open("wb") as file:
+        for ids, observation in parallel_map(encode, text.blocks()):
+            file.write(ids.data)
+            observations.append(observation)
+    residual = Residual.fit(observations)
+    save_arrays(folder / TOKENIZER, tokenizer.state())
+    save_arrays(folder / RESIDUAL, residual.state())
+    write_json(folder / "checksums.json", _checksums(folder))
+    return residual
+
+
+def _id_type(tokenizer: Tokenizer) -> np.dtype:
+    return np.min_scalar_type(tokenizer.vocab_size - 1)
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    sums = dict.fromkeys([TOKENIZER, RESIDUAL, TOKENS], 0)
+    for name in sums:
+        with (folder / name).open("rb") as file:
+            while chunk := file.read(1 << 20):
+                sums[name] = zlib.crc32(chunk, sums[name])
+    return sums
+
+
+def _is_intact(folder: Path) -> bool:
+    try:
+        return json.loads((folder / "checksums.json").read_text()) == _checksums(folder)
+    except (OSError, ValueError):
+        return False
+
+
+def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    with atomic(path) as draft:
+        plain = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        draft.write_bytes(safetensors.numpy.save(plain, {"format_version": "1"}))
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    return safetensors.numpy.load_file(path)
