@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that none pays for another."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -9,6 +11,9 @@ from lmresearch.support.errors import UserError
 
 
 def main() -> None:
+    # Collecting while libraries load, and again at exit, would be a fifth of a small job.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if sys.argv[1:2] == ["train"]:

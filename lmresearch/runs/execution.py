@@ -26,7 +26,7 @@ from lmresearch.runs.token_cache import Tokenized, save_arrays, tokenize
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError
 from lmresearch.support.files import atomic, remove, write_json
-from lmresearch.support.machine import cpu_name, parallel_map, thread_count
+from lmresearch.support.machine import cpu_name, keep_freed_memory, parallel_map, thread_count
 from lmresearch.tokenizers import Tokenizer
 
 SPLITS = "valid", "test"
@@ -43,6 +43,7 @@ class Execution:
     """Making one checks the settings, reads the text and settles the run's identity."""
 
     def __init__(self, job: Job, parent: dict[str, Any] | None = None) -> None:
+        keep_freed_memory()
         self.recipe = recipe_class(job["model"])(job)
         self.tokenizer: Tokenizer = job["tokenizer"].build(Tokenizer)
         self.corpus: Corpus | None = job["data"].build(Source).load()

@@ -115,6 +115,7 @@ class NeuralRecipe(Recipe):
         model.save(folder)
         fields = {
             "train_seconds": progress.seconds,
+            "validation_seconds": progress.validation_seconds,
             "train_tokens": progress.tokens,
             "tokens_per_second": progress.tokens / progress.seconds,
             "steps": progress.step,

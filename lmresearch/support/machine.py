@@ -1,8 +1,10 @@
 """The cores and memory at hand, and an ordered map over threads."""
 
+import ctypes
 import os
 import platform
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -70,3 +72,11 @@ def cpu_name() -> str:
         if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
             return found[1]
     return platform.processor() or platform.machine()
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning temporary arrays to the system, only to fault them in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(trim_threshold, 1 << 27)
+        libc.mallopt(mmap_threshold, 1 << 25)

@@ -21,6 +21,7 @@ class Progress:
     step: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    validation_seconds: float = 0.0
     plateau_scale: float = 1.0
     validated_step: int = 0
     validated_share: float = 0.0

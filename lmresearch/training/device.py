@@ -1,8 +1,5 @@
 """Which device and precision a run gets."""
 
-import ctypes
-import platform
-
 import torch
 
 from lmresearch.support.errors import UserError
@@ -33,11 +30,3 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else cpu_name()
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's large tensors, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 1 << 28)
-        libc.mallopt(mmap_threshold, 1 << 25)

@@ -17,7 +17,7 @@ from lmresearch.support.console import progress_bar
 from lmresearch.support.errors import Diverged
 from lmresearch.training.batches import Batch, Batches
 from lmresearch.training.checkpoint import CHECKPOINT, Progress, TrainingState
-from lmresearch.training.device import choose_device, choose_precision, keep_freed_memory
+from lmresearch.training.device import choose_device, choose_precision
 from lmresearch.training.interrupts import deferred_interrupts
 from lmresearch.training.optimizers import Optimizer
 from lmresearch.training.settings import TrainerSettings
@@ -78,7 +78,6 @@ class Trainer:
     def fit(self, valid: HeldOut, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
         settings, progress, saved_at = self.settings, self.progress, time.monotonic()
-        keep_freed_memory()
         with (
             deferred_interrupts() as interrupted,
             progress_bar("training") as show,
@@ -178,9 +177,10 @@ class Trainer:
         return {"bits_per_token": bits, "perplexity": perplexity(bits), "tokens_per_second": speed}
 
     def _validate(self, valid: HeldOut, folder: Path, log: Log) -> None:
-        settings, progress = self.settings, self.progress
+        settings, progress, began = self.settings, self.progress, time.perf_counter()
         bits = -self.model.log2_probabilities(valid.tokens[: settings.validation_tokens])
         metrics = valid.metrics(bits)
+        progress.validation_seconds += time.perf_counter() - began
         self._require_converging(metrics["bits_per_token"])
         log(progress.step, "valid", metrics)
         progress.validated_step, progress.validated_share = (

@@ -49,25 +49,23 @@ class _Loss(torch.autograd.Function):
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
         parts = -(-len(hidden) // _chunk_rows(weight))
         matrix, offset = weight.to(hidden.dtype), bias.to(hidden.dtype)
-        real, targets = (targets >= 0)[:, None], targets.clamp(min=0)[:, None]
+        real, targets = targets >= 0, targets.clamp(min=0)
         grad_hidden, chosen, grad_weight, grad_bias = [], [], None, torch.zeros_like(bias)
         for h, target, counts in zip(
             *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
         ):
             p = product(h, matrix, offset)
             torch.softmax(p, 1, out=p)
-            chosen.append(p.gather(1, target))
-            p.scatter_(1, target, chosen[-1] - 1)
+            at = torch.arange(len(p), device=p.device), target  # scatter_ would copy bf16 logits
+            chosen.append(p[at])
+            p[at] = chosen[-1] - 1
             if not (counts.is_cpu and counts.all()):
-                p *= counts.to(p.dtype)
+                p *= counts[:, None].to(p.dtype)
             grad_hidden.append(product(p, matrix.T))
             grad_bias += p.sum(0)
-            part = weight_gradient(p, h)
-            if grad_weight is None:
-                grad_weight = part.to(weight.dtype).contiguous()
-            else:
-                grad_weight += part
-        ctx.gradients = torch.cat(grad_hidden), grad_weight, grad_bias
+            grad_weight = weight_gradient(p, h, grad_weight)
+        assert grad_weight is not None
+        ctx.gradients = torch.cat(grad_hidden), grad_weight.to(weight.dtype).contiguous(), grad_bias
         likelihood = torch.cat(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
         return -(likelihood.log() * real).sum()
 

@@ -24,11 +24,13 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return F.linear(x, weight, bias)
 
 
-def weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
-    """`grad.T @ x`. oneDNN copies its first argument, so in fp32 that is the narrower one."""
+def weight_gradient(grad: Tensor, x: Tensor, total: Tensor | None = None) -> Tensor:
+    """`grad.T @ x`, added to `total` if there is one."""
     if grad.dtype != torch.float32 or not grad.is_cpu:
-        return grad.T @ x
-    return product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else product(x.T, grad.T).T
+        return grad.T @ x if total is None else total.addmm_(grad.T, x)
+    # oneDNN copies its first argument, so that is the narrower one.
+    part = product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else product(x.T, grad.T).T
+    return part if total is None else total.add_(part)
 
 
 class _Linear(torch.autograd.Function):

@@ -39,9 +39,13 @@ class NGramModel(LanguageModel):
 
         def score(start: int) -> None:
             probability = result[start : start + BLOCK_TOKENS]
-            matches = self._match(tokens, start, by_line)
-            for (_, stored, backoff), (history, gram) in zip(self.tables, matches, strict=True):
-                _back_off(frozen(stored), frozen(backoff), history, gram, probability)
+            probability.fill(1)
+            longer = np.full(len(probability), -1, np.int32)
+            matches = [*zip(self.tables, self._match(tokens, start, by_line), strict=True)]
+            for (_, stored, backoff), (history, gram) in reversed(matches):
+                _multiply(frozen(stored), gram, longer, probability)
+                _multiply(frozen(backoff), history, gram, probability)
+                longer = gram
             with np.errstate(divide="ignore"):
                 np.log2(probability, out=probability)
 
@@ -129,13 +133,11 @@ class NGramModel(LanguageModel):
 
 
 @kernel
-def _back_off(
-    stored: np.ndarray, backoff: np.ndarray, history: np.ndarray, gram: np.ndarray, p: np.ndarray
-) -> None:
-    """Carry `p` one order up. Both loads are made every time, so that no branch waits for them."""
-    if len(stored) == 0:
-        stored = backoff
-    for t in range(len(p) if len(backoff) else 0):
-        own, weight = stored[np.uint64(max(gram[t], 0))], backoff[np.uint64(max(history[t], 0))]
-        options = (p[t], p[t] * weight, np.float64(own))
-        p[t] = options[np.int64(history[t] >= 0) + np.int64(gram[t] >= 0)]
+def _multiply(values: np.ndarray, index: np.ndarray, unless: np.ndarray, p: np.ndarray) -> None:
+    """Multiply `p` by `values[index]` where that index is found and the one in `unless` is not."""
+    chosen, count = np.empty(len(p), np.uint32), np.uint64(0)
+    for t in range(len(p)):  # listed first, so that no load waits behind a branch
+        chosen[count] = t
+        count += np.uint64(~index[t] & unless[t] < 0)
+    for t in chosen[:count]:
+        p[t] *= values[np.uint64(index[t])]

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmresearch.support.kernels import frozen, kernel
+from lmresearch.support.kernels import frozen, kernel, prefetch
 
 CHUNK_BITS = 16
 LOCKSTEP = 512
@@ -93,13 +93,16 @@ def _search(
     for start in range(0, len(history), LOCKSTEP):
         count = searching = np.uint64(0)
         for i in range(start, min(start + LOCKSTEP, len(history))):
+            prefetch(first, history[np.uint64(i)])
             asked[count] = i
             count += np.uint64(history[np.uint64(i)] | suffix[np.uint64(i)] >= 0)
         for j in range(count):
             h = np.uint64(history[asked[j]])
             end = min(np.uint64(first[h + one]), total)  # in bounds even if the file is damaged
             low[j], wanted[j] = min(np.uint64(first[h]), end), suffix[asked[j]]
-            size[j] = end - low[j]
+            # Suffixes are distinct, so number s cannot lie beyond place s.
+            size[j] = min(end - low[j], np.uint64(wanted[j]) + one)
+            prefetch(stored, low[j] + (size[j] >> one))
             active[searching] = j
             searching += np.uint64(size[j] > one)
         while searching:

@@ -1,0 +1,91 @@
+"""Neural training beside PyTorch's word_language_model example and nanoGPT."""
+
+import argparse
+import math
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import Timing, header, row, timed, train
+
+from lmresearch.support.files import data_folder
+
+NANOGPT_CPU = {  # the recipe in its README
+    **{"device": "cpu", "compile": False, "eval_iters": 20, "log_interval": 1, "dropout": 0.0},
+    **{"block_size": 64, "batch_size": 12, "n_layer": 4, "n_head": 4, "n_embd": 128},
+    **{"max_iters": 2000, "lr_decay_iters": 2000},
+}
+
+
+def run_example(folder: Path, corpus: str, epochs: int, scratch: Path) -> Timing:
+    flags = "--tied", "--epochs", epochs, "--data", data_folder().resolve() / corpus
+    return timed([sys.executable, folder.resolve() / "main.py", *flags], cwd=scratch)
+
+
+def run_nanogpt(folder: Path, scratch: Path) -> Timing:
+    text = np.frombuffer((data_folder() / "shakespeare/input.txt").read_bytes(), np.uint8)
+    alphabet, ids = np.unique(text, return_inverse=True)
+    for name, part in zip(["train", "val"], np.split(ids, [int(0.9 * len(ids))]), strict=True):
+        part.astype(np.uint16).tofile(scratch / f"{name}.bin")
+    (scratch / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": len(alphabet)}))
+    settings = NANOGPT_CPU | {"dataset": scratch, "out_dir": scratch}
+    flags = [f"--{key}={value}" for key, value in settings.items()]
+    return timed([sys.executable, "train.py", "config/train_shakespeare_char.py", *flags], cwd=folder)
+
+
+def whole(run: Timing) -> str:
+    return f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB"
+
+
+def epoch(options, scratch: Path) -> None:
+    """The example's epoch time includes its validation, so ours does too."""
+    header("Corpus", "Trainer", "Epoch", "Ratio", "Valid perplexity", "Whole command")
+    for corpus in options.corpora:
+        peer = run_example(options.example, corpus, 1, scratch)
+        theirs = peer.number(r"time: +(\S+)s")
+        row(corpus, "example", f"{theirs:.1f} s", "", peer.number(r"valid ppl +(\S+)"), whole(peer))
+        for precision in options.precisions:
+            job = f"data={corpus}", "trainer.max_epochs=1", f"trainer.precision={precision}"
+            run = train("experiment=ptb_example", "trainer.device=cpu", *job)
+            ours = run.result["train_seconds"] + run.result["validation_seconds"]
+            name, score = run.result["environment"]["precision"], run.result["valid"]["perplexity"]
+            row(corpus, f"ours, {name}", f"{ours:.1f} s", f"{theirs / ours:.2f}x", f"{score:.2f}", whole(run))
+
+
+def ptb_fast(options, scratch: Path) -> None:
+    header("Trainer", "Whole command", "Ratio", "Test perplexity")
+    peer = run_example(options.example, "ptb", 6, scratch)
+    row("example, 6 epochs", whole(peer), "", peer.number(r"test ppl +(\S+)"))
+    run = train("experiment=ptb_fast", "trainer.device=cpu")
+    row("ptb_fast", whole(run), f"{peer.seconds / run.seconds:.2f}x", f"{run.result['test']['perplexity']:.2f}")
+
+
+def shakespeare(options, scratch: Path) -> None:
+    header("Trainer", "Whole command", "Ratio", "Nats a character")
+    peer = run_nanogpt(options.nanogpt, scratch)
+    row("nanoGPT", whole(peer), "", peer.number(r"val loss (\S+)"))
+    jobs = [("shakespeare_nanogpt", precision) for precision in options.precisions]
+    for name, precision in [*jobs, ("shakespeare_transformer", "auto"), ("shakespeare_fast", "auto")]:
+        run = train(f"experiment={name}", "trainer.device=cpu", f"trainer.precision={precision}")
+        bits, tokens = (run.result["valid"][key] + run.result["test"][key] for key in ("bits", "tokens"))
+        label = f"{name}, {run.result['environment']['precision']}"
+        row(label, whole(run), f"{peer.seconds / run.seconds:.2f}x", f"{bits / tokens * math.log(2):.4f}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (epoch, ptb_fast, shakespeare)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--example", type=Path, help="pytorch/examples' word_language_model folder")
+    parser.add_argument("--nanogpt", type=Path, help="a checkout of nanoGPT")
+    parser.add_argument("--corpora", nargs="+", default=["ptb"])
+    parser.add_argument("--precisions", nargs="+", default=["auto", "fp32"])
+    options = parser.parse_args()
+    if not getattr(options, peer := "nanogpt" if options.part == "shakespeare" else "example"):
+        parser.error(f"{options.part} needs --{peer}")
+    for corpus in ["shakespeare"] if peer == "nanogpt" else options.corpora:
+        train(f"data={corpus}", "model.order=2")  # fetches the corpus and compiles the kernels
+    with tempfile.TemporaryDirectory() as folder:
+        parts[options.part](options, Path(folder))
