@@ -68,11 +68,11 @@ def _cut(data: memoryview, target: int, end: int, slack: int) -> int:
     low = max(0, target - reach)
     window = data[low : min(end, target + reach)].tobytes().rstrip()
     for separator in b"\n", b" ":
-        after = window.find(separator, target - low - 1)
+        after = window.find(separator, max(0, target - low - 1))
         found = after if after >= 0 else window.rfind(separator)
         if found >= 0 and low + found > 0:
             return low + found + 1
-    target = min(target, low + len(window) - 1) if window else target
+    target = min(target, end - 1, low + len(window) - 1 if window else end)
     while target > 0 and data[target] & 0xC0 == 0x80:  # inside a character
         target -= 1
     return target

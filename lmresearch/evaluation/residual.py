@@ -29,7 +29,7 @@ class Seen(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def count(cls, dropped: Dropped) -> "Seen":
+    def of(cls, dropped: Dropped) -> "Seen":
         strings, ids = distinct(dropped.strings)
         keys, counts = np.unique(_keys(dropped.contexts, ids), return_counts=True)
         return cls(Strings.packed(strings.joined(), strings.lengths), keys, counts)
@@ -93,7 +93,7 @@ class Residual:
     @staticmethod
     def observe(encoding: Encoding) -> dict[str, Seen]:
         """What one block of training text contributes to `fit`."""
-        return {role: Seen.count(dropped) for role, dropped in encoding.dropped.items()}
+        return {role: Seen.of(dropped) for role, dropped in encoding.dropped.items()}
 
     @classmethod
     def fit(cls, observations: list[dict[str, Seen]]) -> Self:

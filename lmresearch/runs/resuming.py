@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from typing import Any
 
 from lmresearch.runs.checking import require_known, with_full_paths
 from lmresearch.runs.composition import parsed
@@ -39,7 +40,7 @@ def resume_run(run: Run, overrides: Sequence[str]) -> Run:
 def _changed(run: Run, changes: dict[str, object]) -> Job:
     for option in run.job.options.values():
         option.require_trusted(run.trust)
-    config = run.job.config() | {"output_dir": str(run.folder.resolve().parent)}
+    config: dict[str, Any] = run.job.config() | {"output_dir": str(run.folder.resolve().parent)}
     config |= {key: run.result[key] for key in ("name", "author", "tags")}
     settings = [f"{g}.{key}" for g, o in run.job.options.items() for key in o.parameters()]
     require_known(changes, [*GENERAL, *settings])

@@ -67,7 +67,7 @@ class _Task:
                 with suppress(OSError):
                     marker.mkdir(parents=True, exist_ok=True)
                     write_json(marker / RESULT, outcome)
-        number = HydraConfig.get().job.get("num", 0)
+        number = getattr(HydraConfig.get().job, "num", 0)
         write_json(
             self.reports / f"{number:09}-{os.getpid()}.json", outcome | {"overrides": overrides}
         )

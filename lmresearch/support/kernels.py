@@ -10,6 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+# A cast to the integer type that kernels mean by `int`.
+int64: Any = np.int64
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""

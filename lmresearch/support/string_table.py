@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lmresearch.support.kernels import frozen, kernel, load_word, prefetch
+from lmresearch.support.kernels import frozen, int64, kernel, load_word, prefetch
 from lmresearch.support.strings import Strings
 
 BATCH = 64  # strings hashed together, so that their cache misses overlap
@@ -12,7 +12,7 @@ HALF = np.uint64(32)
 
 class StringTable:
     def __init__(self, strings: Strings | None = None, capacity: int = 0) -> None:
-        self._bytes = np.empty(0, np.uint8)
+        self._bytes, self._size = np.empty(0, np.uint8), 0
         self._allocate(max(capacity, len(strings or ())))
         if strings:
             self.add(strings)
@@ -125,14 +125,14 @@ def _look_up(
                 tag = (tag >> HALF) | np.uint64(16)
             mixed = (head + tag) * MIX
             heads[j], tags[j] = head, tag
-            homes[j] = np.int64(((mixed ^ (mixed >> HALF)) * MIX) >> HALF) & mask
+            homes[j] = int64(((mixed ^ (mixed >> HALF)) * MIX) >> HALF) & mask
             prefetch(slots, homes[j])
         for j in range(count):
             start, length = starts[first + j], ends[first + j] - starts[first + j]
             slot = homes[j]
             while True:
                 entry = slots[slot + 1]
-                number = np.int64(entry & np.uint64(0xFFFFFFFF)) - 1
+                number = int64(entry & np.uint64(0xFFFFFFFF)) - 1
                 if number < 0:
                     break
                 if slots[slot] == heads[j] and entry >> HALF == tags[j]:

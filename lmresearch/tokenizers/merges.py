@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lmresearch.support.kernels import frozen, kernel, prefetch
+from lmresearch.support.kernels import frozen, int64, kernel, prefetch
 
 NONE = 2**31 - 1
 SYMBOL, BEFORE, AFTER, PIECE = range(4)  # a symbol's row in the linked text
@@ -53,7 +53,7 @@ def _learn(
     counts the pairs in which it is the higher id, which start at the positions in `fresh`.
     """
     queued = np.empty(len(pairs), np.int64)
-    pair_count = heap_size = used = np.int64(0)
+    pair_count = heap_size = used = int64(0)
 
     # The alphabet's rounds find their positions in lists, linked through `pair_at` meanwhile.
     newest = np.empty(first_id, np.int32)
@@ -75,7 +75,7 @@ def _learn(
         else:
             while heap_size and queued[heap[0]] != pairs[heap[0], COUNT]:
                 queued[heap[0]] = pairs[heap[0], COUNT]
-                _sift(heap, heap_size, np.int64(0), queued, pairs)
+                _sift(heap, heap_size, int64(0), queued, pairs)
             if not heap_size or queued[heap[0]] < 2:
                 return symbol - first_id
             best = heap[0]
@@ -204,7 +204,7 @@ def _apply(
         for i in range(size):
             before[i], after[i], made = i - 1, i + 1, NONE
             if i + 1 < size:
-                left, right = np.int64(symbols[start + i]), np.int64(symbols[start + i + 1])
+                left, right = int64(symbols[start + i]), int64(symbols[start + i + 1])
                 made = table[_slot(table, left, right), 1]
             tree[size + i] = made << 32 | i
         for node in range(size - 1, 0, -1):
@@ -219,8 +219,8 @@ def _apply(
                     continue
                 made, node = NONE, size + changed
                 if after[changed] < size:
-                    left = np.int64(symbols[start + changed])
-                    made = table[_slot(table, left, np.int64(symbols[start + after[changed]])), 1]
+                    left = int64(symbols[start + changed])
+                    made = table[_slot(table, left, int64(symbols[start + after[changed]])), 1]
                 best = made << 32 | changed
                 while node > 1:
                     tree[node] = best

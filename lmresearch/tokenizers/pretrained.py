@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,12 +17,14 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.base import Dropped, Encoding, Ids, Tokenizer
 
+NEEDS_EXTRA = 'tokenizer=pretrained needs an extra. In the checkout: pip install ".[pretrained]"'
+
 
 class Pretrained(Tokenizer):
     """Its ids are unchanged. `<eos>` is its newline token or, failing that, one more id.
 
     Each line pays for a flag that says whether it decodes exactly. If not, as when the tokenizer
-    folds case, the line also pays for the text that each of its tokens stood for.
+    folds case, the line also pays for turning each decoded word into the real one.
     """
 
     def __init__(self, name: str) -> None:
@@ -59,9 +64,8 @@ class Pretrained(Tokenizer):
             raise UserError(NEEDS_EXTRA) from None
         self._json = state["json"]
         try:
-            # No line may be cut short or padded.
-            spec = self.huggingface() | {"truncation": None, "padding": None}
-            self._inner = tokenizers.Tokenizer.from_str(json.dumps(spec))
+            spec: dict[str, Any] = self.huggingface() | {"truncation": None, "padding": None}
+            self._inner = tokenizers.Tokenizer.from_str(json.dumps(spec)).compile()
         except Exception as error:
             raise UserError(f"{self.name} is not a tokenizer.json: {error}") from error
         size = max(self._inner.get_vocab().values()) + 1
@@ -75,30 +79,27 @@ class Pretrained(Tokenizer):
 
     def analyse(self, block: Block) -> Encoding:
         lines = block.data.tobytes().decode().split("\n")
-        encodings = self._inner.encode_batch(lines, add_special_tokens=False)
-        ids: list[int] = []
-        flags, surfaces = {}, {}  # by position
-        for number, (line, encoding) in enumerate(zip(lines, encodings, strict=True), 1):
-            first, ended = len(ids), number < len(lines)
-            ids += encoding.ids + [self.eos] * ended
-            if len(ids) == first:
-                continue
-            exact = self._line(encoding.ids) == line
-            flags[len(ids) - 1] = b"" if exact else b"!"
-            if not exact:
-                cuts = np.maximum.accumulate([0, *(end for _, end in encoding.offsets), len(line)])
-                cuts[len(ids) - first] = len(line)
-                for i in range(len(ids) - first):
-                    surfaces[first + i] = line[cuts[i] : cuts[i + 1]].encode()
-        array = np.array(ids, np.int32)
-        flagged, spelled = (np.array(list(part), np.int64) for part in (flags, surfaces))
-        return Encoding(
-            array,
-            {
-                "line": Dropped(flagged, Strings.of(flags.values())),
-                "surface": Dropped(spelled, Strings.of(surfaces.values()), array[spelled]),
-            },
+        encodings = self._inner.encode_batch(
+            lines, add_special_tokens=False, encode_special_tokens=True
         )
+        ids: list[int] = []
+        flags, edits, positions, contexts = {}, [], [], []
+        for number, (line, encoding) in enumerate(zip(lines, encodings, strict=True), 1):
+            if not (mine := encoding.ids + [self.eos] * (number < len(lines))):
+                continue
+            ids += mine
+            decoded = self._line(encoding.ids)
+            flags[len(ids) - 1] = b"" if decoded == line else b"!"
+            if decoded != line:
+                for piece, meant in _aligned(pieces(decoded), pieces(line)):
+                    edits.append(b"" if piece == meant else b"=" + meant.encode())
+                    contexts.append(zlib.crc32(piece.encode()) >> 2)
+                    positions.append(len(ids) - 1)
+        dropped = {
+            "line": Dropped(np.array([*flags], np.int64), Strings.of(flags.values())),
+            "edit": Dropped(np.array(positions, np.int64), Strings.of(edits), np.array(contexts)),
+        }
+        return Encoding(np.array(ids, np.int32), dropped)
 
     def decode(self, ids: Ids) -> str:
         runs = groupby(np.asarray(ids).tolist(), key=lambda token: token == self.eos)
@@ -111,4 +112,21 @@ class Pretrained(Tokenizer):
         return json.loads(self._json.tobytes())
 
 
-NEEDS_EXTRA = 'tokenizer=pretrained needs an extra. In the checkout: pip install ".[pretrained]"'
+def pieces(line: str) -> list[str]:
+    """Words and marks with the blanks before them, then whatever ends the line."""
+    found = re.findall(r"\s*(?:\w+|\S)", line.rstrip())
+    return [*found, line[sum(map(len, found)) :]]
+
+
+def _aligned(decoded: list[str], real: list[str]) -> Iterator[tuple[str, str]]:
+    """Each decoded piece with the text that it stands for. Together those are the real line."""
+    if len(decoded) != len(real):
+        ours, theirs = ([piece.strip().casefold() for piece in side] for side in (decoded, real))
+        shares = [""] * len(decoded)
+        for _, start, end, real_start, real_end in SequenceMatcher(
+            None, ours, theirs
+        ).get_opcodes():
+            for i, piece in enumerate(real[real_start:real_end]):
+                shares[min(start + i, max(start, end - 1), len(decoded) - 1)] += piece
+        real = shares
+    return zip(decoded, real, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 
 from lmresearch.corpus import Block, Text
-from lmresearch.support.kernels import frozen, kernel
+from lmresearch.support.kernels import frozen, int64, kernel
 from lmresearch.support.machine import parallel_map
 from lmresearch.support.string_table import Tally, distinct
 from lmresearch.support.strings import Strings
@@ -87,10 +87,10 @@ def count_pieces(text: Text, split: Callable[[Block], Strings]) -> tuple[Strings
 @kernel
 def character_at(data: np.ndarray, i: int) -> tuple[int, int]:
     """The code point at `data[i]` and its size. Bytes that are not UTF-8 stay in bounds."""
-    code = np.int64(data[i])
+    code = int64(data[i])
     if code < 0xC0:
         return code, 1
-    size = min(2 + (code >= 0xE0) + (code >= 0xF0), len(data) - i)
+    size = min(2 if code < 0xE0 else 3 if code < 0xF0 else 4, len(data) - i)
     code &= 0x7F >> size
     for j in range(1, size):
         code = code << 6 | data[i + j] & 0x3F
@@ -107,7 +107,7 @@ def _split(
     while this < len(data) or window & np.uint64(0o7):
         kind, size = np.uint8(0), 0
         if after < len(data):
-            code, size = np.int64(data[np.uint64(after)]), 1
+            code, size = int64(data[np.uint64(after)]), 1
             if code >= 0x80:
                 code, size = character_at(data, after)
             kind = kinds[np.uint64(code)]
@@ -117,4 +117,4 @@ def _split(
         closed += actions[window] >> np.uint64(1)
         this, after = after, after + size
     ends[closed] = len(data)
-    return np.int64(opened)
+    return int64(opened)

@@ -57,7 +57,7 @@ class Trainer:
         # Added to the head's dense gradient, a sparse one saves two passes over the table.
         body.embedding.sparse = body.tied and self.device.type == "cpu"
         self.network = network.to(self.device).train()
-        self.parameters = [*network.parameters()]
+        self.parameters: list[Tensor] = [*network.parameters()]
         averaged = copy.deepcopy(network) if settings.average_decay else network
         optimizers = optimizer.build(network, self.dtype)
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]

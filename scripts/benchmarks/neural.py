@@ -13,9 +13,18 @@ from harness import Timing, header, row, timed, train
 from lmresearch.support.files import data_folder
 
 NANOGPT_CPU = {  # the recipe in its README
-    **{"device": "cpu", "compile": False, "eval_iters": 20, "log_interval": 1, "dropout": 0.0},
-    **{"block_size": 64, "batch_size": 12, "n_layer": 4, "n_head": 4, "n_embd": 128},
-    **{"max_iters": 2000, "lr_decay_iters": 2000},
+    "device": "cpu",
+    "compile": False,
+    "eval_iters": 20,
+    "log_interval": 1,
+    "dropout": 0.0,
+    "block_size": 64,
+    "batch_size": 12,
+    "n_layer": 4,
+    "n_head": 4,
+    "n_embd": 128,
+    "max_iters": 2000,
+    "lr_decay_iters": 2000,
 }
 
 
@@ -32,7 +41,9 @@ def run_nanogpt(folder: Path, scratch: Path) -> Timing:
     (scratch / "meta.pkl").write_bytes(pickle.dumps({"vocab_size": len(alphabet)}))
     settings = NANOGPT_CPU | {"dataset": scratch, "out_dir": scratch}
     flags = [f"--{key}={value}" for key, value in settings.items()]
-    return timed([sys.executable, "train.py", "config/train_shakespeare_char.py", *flags], cwd=folder)
+    return timed(
+        [sys.executable, "train.py", "config/train_shakespeare_char.py", *flags], cwd=folder
+    )
 
 
 def whole(run: Timing) -> str:
@@ -51,7 +62,14 @@ def epoch(options, scratch: Path) -> None:
             run = train("experiment=ptb_example", "trainer.device=cpu", *job)
             ours = run.result["train_seconds"] + run.result["validation_seconds"]
             name, score = run.result["environment"]["precision"], run.result["valid"]["perplexity"]
-            row(corpus, f"ours, {name}", f"{ours:.1f} s", f"{theirs / ours:.2f}x", f"{score:.2f}", whole(run))
+            row(
+                corpus,
+                f"ours, {name}",
+                f"{ours:.1f} s",
+                f"{theirs / ours:.2f}x",
+                f"{score:.2f}",
+                whole(run),
+            )
 
 
 def ptb_fast(options, scratch: Path) -> None:
@@ -59,7 +77,12 @@ def ptb_fast(options, scratch: Path) -> None:
     peer = run_example(options.example, "ptb", 6, scratch)
     row("example, 6 epochs", whole(peer), "", peer.number(r"test ppl +(\S+)"))
     run = train("experiment=ptb_fast", "trainer.device=cpu")
-    row("ptb_fast", whole(run), f"{peer.seconds / run.seconds:.2f}x", f"{run.result['test']['perplexity']:.2f}")
+    row(
+        "ptb_fast",
+        whole(run),
+        f"{peer.seconds / run.seconds:.2f}x",
+        f"{run.result['test']['perplexity']:.2f}",
+    )
 
 
 def shakespeare(options, scratch: Path) -> None:
@@ -67,11 +90,22 @@ def shakespeare(options, scratch: Path) -> None:
     peer = run_nanogpt(options.nanogpt, scratch)
     row("nanoGPT", whole(peer), "", peer.number(r"val loss (\S+)"))
     jobs = [("shakespeare_nanogpt", precision) for precision in options.precisions]
-    for name, precision in [*jobs, ("shakespeare_transformer", "auto"), ("shakespeare_fast", "auto")]:
+    for name, precision in [
+        *jobs,
+        ("shakespeare_transformer", "auto"),
+        ("shakespeare_fast", "auto"),
+    ]:
         run = train(f"experiment={name}", "trainer.device=cpu", f"trainer.precision={precision}")
-        bits, tokens = (run.result["valid"][key] + run.result["test"][key] for key in ("bits", "tokens"))
+        bits, tokens = (
+            run.result["valid"][key] + run.result["test"][key] for key in ("bits", "tokens")
+        )
         label = f"{name}, {run.result['environment']['precision']}"
-        row(label, whole(run), f"{peer.seconds / run.seconds:.2f}x", f"{bits / tokens * math.log(2):.4f}")
+        row(
+            label,
+            whole(run),
+            f"{peer.seconds / run.seconds:.2f}x",
+            f"{bits / tokens * math.log(2):.4f}",
+        )
 
 
 if __name__ == "__main__":

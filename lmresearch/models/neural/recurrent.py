@@ -39,7 +39,8 @@ class Recurrent(Body):
         return (zeros,) * (self.layers * self.state_parts)
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
-        hidden, after = self.embed(tokens.T), []  # time first
+        hidden = self.embed(tokens.T)  # time first
+        after: list[Tensor] = []
         for i, cell in enumerate(self.cells):
             mine = state[i * self.state_parts : (i + 1) * self.state_parts]
             hidden, *final = self.run_layer(cell, hidden, mine)

@@ -70,7 +70,8 @@ def write_arpa(model: NGramModel, tokenizer: Tokenizer) -> Iterator[bytes]:
         columns = [*numbers(tables[n].probability[rows]), *words]
         if n + 1 < len(tables):
             weight = np.where(gram == eos, 1, tables[n + 1].backoff[rows])
-            columns += [np.where(weight == 1, nothing, c) for c in (tab, *numbers(weight))]
+            written = [np.array(tab), *numbers(weight)]
+            columns += [np.where(weight == 1, nothing, column) for column in written]
         columns.append(np.full(len(rows), newline))
         return pieces[np.stack(columns, axis=1).ravel()].joined().tobytes()
 

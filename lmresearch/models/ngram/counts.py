@@ -7,7 +7,7 @@ import numpy as np
 
 from lmresearch.models.ngram.trie import CHUNK_BITS, Grams, chunks, offsets
 from lmresearch.support.errors import UserError
-from lmresearch.support.kernels import frozen, kernel, prefetch
+from lmresearch.support.kernels import frozen, int64, kernel, prefetch
 from lmresearch.support.machine import memory_bytes, parallel_map, require_memory
 
 MAX_TOKENS = 2**31 - 2
@@ -165,7 +165,7 @@ def _unpack(
     size, previous, run = 0, -1, 0
     for i in range(len(keys)):
         gram = keys[i] >> place_bits
-        new = np.int64(gram != previous)
+        new = int64(gram != previous)
         size, previous, run = size + new, gram, (run & (new - 1)) + 1
         suffix[size - 1], count[size - 1] = gram & 0x7FFFFFFF, run
         children[gram >> 31] += new
@@ -179,7 +179,7 @@ def _number(ends: np.ndarray, count: np.ndarray, first_gram: int, ending: np.nda
     for i in range(len(ends)):
         prefetch(ending, ends[min(i + 32, len(ends) - 1)])
         ending[ends[i]] = first_gram + gram
-        done = np.int64(seen + 1 == count[gram])
+        done = int64(seen + 1 == count[gram])
         gram, seen = gram + done, (seen + 1) & (done - 1)
 
 

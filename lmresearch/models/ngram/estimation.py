@@ -170,6 +170,7 @@ def _estimate(
     probability = np.empty(len(grams), np.float32)
     exact = np.empty(0 if is_top else len(grams))
     backoff = np.empty(len(grams.first) - 1, np.float32)
+    outputs: list[np.ndarray] = [probability] if is_top else [probability, exact]
     line_low, line_high = _line_starts(counts, n)
 
     def estimate_chunk(chunk: tuple[int, int]) -> None:
@@ -197,7 +198,7 @@ def _estimate(
             else:
                 weight, kept = reserved, kept + reserved.take(history) * below
         backoff[low:high] = np.where(continuations > 0, weight, 1)
-        for target in [probability] if is_top else [probability, exact]:
+        for target in outputs:
             if n == 0:
                 target[:] = weight[0] / vocab_size
             target[mine] = kept

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from lmresearch.support.kernels import frozen, kernel, prefetch
+from lmresearch.support.kernels import frozen, int64, kernel, prefetch
 
 CHUNK_BITS = 16
 LOCKSTEP = 512
@@ -55,7 +55,7 @@ def offsets(sizes: np.ndarray) -> np.ndarray:
 def chunks(starts: np.ndarray) -> list[tuple[int, int]]:
     """Ranges of groups that fit the cache: one group, or at most 2**16 groups and members."""
     size, groups = 1 << CHUNK_BITS, len(starts) - 1
-    straddling = np.searchsorted(starts, np.arange(size, starts[-1], size, starts.dtype), "right")
+    straddling = np.searchsorted(starts, np.arange(size, starts[-1], size, dtype=np.int32), "right")
     edges = {*(straddling - 1).tolist(), *straddling.tolist(), *range(0, groups, size), groups}
     return list(pairwise(sorted(edges)))
 
@@ -71,7 +71,7 @@ def match(
     yield np.zeros(len(stream) - 1, np.int32), ending[1:]
     for order, grams in enumerate(levels[1:], 2):
         history = ending[:-1]
-        if order == 3 and barrier is not None:
+        if order > 2 and barrier is not None:
             history = np.where(stream[:-1] == barrier, np.int32(-1), history)
         ending = np.append(np.int32(-1), grams.find(history, ending[1:]))
         yield history, ending[1:]
@@ -110,7 +110,7 @@ def _search(
             for k in range(searching):
                 j = active[k]
                 half = size[j] >> one
-                sign = (np.int64(stored[low[j] + half]) - wanted[j] - 1) >> 63
+                sign = (int64(stored[low[j] + half]) - wanted[j] - 1) >> 63
                 low[j] += half & np.uint64(sign)
                 size[j] -= half
                 active[remaining] = j
@@ -118,4 +118,4 @@ def _search(
             searching = remaining
         for j in range(count):
             if size[j]:
-                found[asked[j]] = np.int64(low[j]) | -np.int64(stored[low[j]] != wanted[j])
+                found[asked[j]] = int64(low[j]) | -int64(stored[low[j]] != wanted[j])

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import prose
+from hypothesis import settings
+
+import lmresearch
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+CORPORA = Path(os.environ.get("LMRESEARCH_DATA") or Path(__file__).parents[2] / "shared/data")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    os.environ["LMRESEARCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["LMRESEARCH_DATA"] = str(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture
+def corpus(monkeypatch):
+    """The folder of a real corpus, or a skip."""
+
+    def find(name):
+        if not (CORPORA / name).is_dir():
+            pytest.skip(f"needs {name} under LMRESEARCH_DATA")
+        monkeypatch.setenv("LMRESEARCH_DATA", str(CORPORA.resolve()))
+        return CORPORA / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def text_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "prose.txt"
+    path.write_text(prose(600), "utf-8")
+    return path
+
+
+@pytest.fixture
+def job(text_file, tmp_path):
+    """The overrides for a run on a small text, in this test's folder."""
+    return ["data=text", f"data.path={text_file}", f"output_dir={tmp_path / 'runs'}"]
+
+
+@pytest.fixture
+def train(job):
+    return lambda *overrides: lmresearch.train([*job, *overrides])

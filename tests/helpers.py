@@ -1,0 +1,95 @@
+import contextlib
+import io
+import random
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+
+from lmresearch.cli import main
+from lmresearch.corpus import Text
+from lmresearch.evaluation import HeldOut, Residual
+from lmresearch.runs.composition import CONFIGS
+
+TINY = "model.width=16", "trainer.batch_size=4", "trainer.sequence_length=8", "trainer.device=cpu"
+AWKWARD = "two  spaces\ttab\u00a0nbsp\u2028sep é🐕 e\u0301 "
+AWKWARD += "Привет, мир! 你好。 <eos> </s> <pad>\r\n\n x \n"
+
+
+def options(group):
+    return sorted(file.stem for file in (CONFIGS / group).glob("[!_]*.yaml"))
+
+
+NEURAL = [name for name in options("model") if name not in ("ngram", "arpa")]
+
+
+def prose(lines, seed=0):
+    """Lines with some grammar, punctuation and rare words."""
+    pick = random.Random(seed)
+    nouns = ["cat", "dog", "fox", "café", "king", "bird", "child", "horse"]
+
+    def line():
+        noun = pick.choice(nouns)
+        rare = "".join(pick.choices("abcdefgh", k=5))
+        thing = rare if pick.random() < 0.1 else pick.choice(nouns)
+        verb = ["sees", "likes", "chases", "finds"][(nouns.index(noun) + pick.randrange(2)) % 4]
+        return f"The {noun} {verb} a {thing}{pick.choice(['.', '.', ', and runs!'])}\n"
+
+    return "".join(line() for _ in range(lines))
+
+
+def fitted(tokenizer, text):
+    tokenizer.fit(Text(text.encode()))
+    return tokenizer
+
+
+def encoded(tokenizer, text):
+    return np.array(tokenizer.encode(text), np.int32)
+
+
+def residual_of(tokenizer, text):
+    blocks = Text(text.encode()).blocks()
+    return Residual.fit([Residual.observe(tokenizer.analyse(block)) for block in blocks])
+
+
+def held_out(tokenizer, train, text):
+    return HeldOut.encode(Text(text.encode()), tokenizer, residual_of(tokenizer, train))
+
+
+def cli(*arguments, stdin=""):
+    """Run a command in this process, which spares importing torch again."""
+    out, err, status = io.StringIO(), io.StringIO(), 0
+    handler = signal.getsignal(signal.SIGTERM)
+    with (
+        mock.patch.object(sys, "argv", ["lmresearch", *map(str, arguments)]),
+        mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code or 0
+    signal.signal(signal.SIGTERM, handler)
+    return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
+
+
+def spawn(*arguments, **settings):
+    command = [sys.executable, "-m", "lmresearch", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, **pipes, **settings)
+
+
+def curves(folder):
+    """Every logged (step, value) by tag, through TensorBoard's reader, with nothing purged."""
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    found = {}
+    for file in folder.glob("*tfevents*"):
+        for event in LegacyEventFileLoader(str(file)).Load():
+            for value in event.summary.value:
+                found.setdefault(value.tag, []).append((event.step, value.simple_value))
+    return found

@@ -1,0 +1,94 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from lmresearch.models.neural import DAN, GRU, LSTM, Elman, FeedForward, Linear, Network, head, ops
+
+WORDS = {"vocab_size": 50, "eos": 0, "width": 16}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def last_hidden(body, tokens):
+    return body.eval()(torch.tensor([tokens]), body.initial_state(1))[0][0, -1]
+
+
+def test_the_dan_ignores_order_and_earlier_lines():
+    dan = DAN(**WORDS, window=8)
+    torch.testing.assert_close(last_hidden(dan, [0, 1, 2, 3]), last_hidden(dan, [9, 0, 3, 1, 2]))
+    assert not torch.allclose(last_hidden(dan, [0, 1, 2, 3]), last_hidden(dan, [0, 1, 2, 4]))
+
+
+def test_the_ffnn_sees_the_order_of_its_last_tokens_only():
+    ffnn = FeedForward(**WORDS, order=3)
+    torch.testing.assert_close(last_hidden(ffnn, [7, 1, 2]), last_hidden(ffnn, [8, 1, 2]))
+    assert not torch.allclose(last_hidden(ffnn, [7, 1, 2]), last_hidden(ffnn, [7, 2, 1]))
+
+
+@pytest.mark.parametrize("kind", [Elman, GRU, LSTM])
+def test_recurrent_bodies_match_pytorchs_modules_and_carry_their_state(kind):
+    body, tokens = kind(**WORDS, layers=2).eval(), torch.randint(50, (3, 10))
+    expected = body.embedding(tokens.T)
+    for cell in body.cells:
+        expected = cell(expected)[0]
+    first, state = body(tokens[:, :4], body.initial_state(3))
+    torch.testing.assert_close(
+        torch.cat([first, body(tokens[:, 4:], state)[0]], 1), expected.transpose(0, 1)
+    )
+
+
+@pytest.mark.parametrize(
+    "setting", ["dropout", "input_dropout", "embedding_dropout", "weight_dropout"]
+)
+def test_each_dropout_acts_in_training_only(setting):
+    body, tokens = LSTM(**WORDS, **{setting: 0.5}), torch.randint(50, (3, 10))
+    for training in True, False:
+        a, b = (body.train(training)(tokens, body.initial_state(3))[0] for _ in range(2))
+        assert torch.equal(a, b) != training
+
+
+def test_locked_dropout_keeps_one_mask_through_time():
+    body = LSTM(**WORDS, dropout=0.5, locked_dropout=True)
+    zeros = body(torch.randint(50, (3, 10)), body.initial_state(3))[0] == 0
+    assert zeros.any() and (zeros == zeros[:, :1]).all()
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    kept = ops.dropout(torch.ones(1000, 999), 0.3)
+    assert (kept == 0).float().mean(0).mean() == pytest.approx(0.3, abs=0.003)
+    assert kept.flatten()[3::4].mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+def test_linear_matches_pytorchs(shape):
+    layer, x = Linear(*shape), torch.randn(5, 7, shape[0], requires_grad=True)
+    ours, theirs = (
+        torch.autograd.grad(y.square().sum(), [x, layer.weight, layer.bias])
+        for y in (layer(x), F.linear(x, layer.weight, layer.bias))
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("rows", [9, 1000])
+def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
+    monkeypatch.setattr(head, "_chunk_rows", lambda weight: rows)
+    layer = Network(LSTM(**WORDS)).head
+    hidden, targets = torch.randn(40, 16, requires_grad=True), torch.randint(-1, 8, (40,))
+    with torch.autocast("cpu", enabled=mixed):
+        loss = layer.loss(hidden, targets)
+    plain = F.cross_entropy(
+        F.linear(hidden, layer.weight, layer.bias), targets, ignore_index=-1, reduction="sum"
+    )
+    ours, theirs = (
+        [x, *torch.autograd.grad(x / 7, [hidden, layer.weight, layer.bias])] for x in (loss, plain)
+    )
+    tolerance = 2e-2 if mixed else 1e-5
+    torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=tolerance)
+
+
+def test_tying_shares_the_embeddings():
+    assert Network(LSTM(**WORDS, tied=False)).size - Network(LSTM(**WORDS)).size == 50 * 16

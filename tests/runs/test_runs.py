@@ -1,0 +1,199 @@
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import TINY, curves, options, prose
+
+import lmresearch
+from lmresearch import UserError
+from lmresearch.runs import execution, identity
+from lmresearch.runs.composition import IsSweep, compose
+from lmresearch.training import Trainer
+
+RNN = "model=rnn", *TINY, "trainer.max_steps=4"
+METRICS = """tokens bytes bits bits_per_token perplexity residual_bits bits_per_byte unknown_rate
+zero_probability_tokens text_sha256"""
+FIELDS = """format_version status name data tokenizer model seed vocab_size parameters train_tokens
+train_seconds environment"""
+
+
+@pytest.mark.parametrize("model", [(), RNN], ids=["ngram", "rnn"])
+def test_a_run_has_its_fields_and_curves_and_can_be_moved(
+    train, text_file, tmp_path, monkeypatch, model
+):
+    shutil.copy(text_file, tmp_path / "copy.txt")
+    monkeypatch.setenv("LMRESEARCH_CACHE", str(tmp_path / "cache"))
+    run = train(f"data.path={tmp_path / 'copy.txt'}", *model)
+    assert all(run.result[field] is not None for field in FIELDS.split())
+    assert set(METRICS.split()) <= run.result["valid"].keys() & run.result["test"].keys()
+    logged = curves(run.folder)
+    assert {"train/bits_per_token", "train/perplexity", "_hparams_/session_start_info"} <= set(
+        logged
+    )
+    for tag in (
+        f"{s}/{m}"
+        for s in ("valid", "test")
+        for m in ("perplexity", "bits_per_token", "bits_per_byte")
+    ):
+        split, metric = tag.split("/")
+        assert logged[tag][-1][1] == pytest.approx(run.result[split][metric])
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "copy.txt").unlink()
+    moved = lmresearch.load(shutil.move(run.folder, tmp_path / "moved"))
+    assert moved.next_token_probabilities("The 🐕").sum() == pytest.approx(1)
+
+
+def test_nothing_is_learnt_from_held_out_text(train, tmp_path):
+    runs = []
+    for word in "zebra", "yak":
+        (tmp_path / word).write_text(f"{word} {word}\n" * 9)
+        runs.append(train(f"data.test_path={tmp_path / word}"))
+    assert runs[0].result["tokenizer_sha256"] == runs[1].result["tokenizer_sha256"]
+    assert runs[0].result["test"]["unknown_rate"] == pytest.approx(2 / 3)
+
+
+def test_identity(train, tmp_path):
+    first = train(*RNN)
+    for same in (
+        "name=x",
+        "trainer.checkpoint_every_steps=2",
+        "smoothing=mle",
+        "model.order=9",
+        "trainer.device=cpu",
+    ):
+        assert train(*RNN, same).result["train_seconds"] == first.result["train_seconds"]
+    assert lmresearch.load(first.folder).result["name"] == "x"
+    for other in "seed=1", "optimizer.lr=0.5", "data.context=line", "tokenizer.min_count=3":
+        assert train(*RNN, other).folder != first.folder
+    assert train(*RNN, "seed=1").result["identity"]["group"] == first.result["identity"]["group"]
+
+
+def test_new_text_under_an_old_name_and_date_is_a_new_run(train, tmp_path):
+    results = []
+    for animal in "cat", "rat":
+        (tmp_path / "a.txt").write_text(prose(100).replace("cat", animal))
+        os.utime(tmp_path / "a.txt", (0, 0))
+        results.append(train(f"data.path={tmp_path / 'a.txt'}").tokenizer.tokens.tolist())
+    assert b"cat" in results[0] and b"cat" not in results[1]
+
+
+def test_only_code_counts_in_the_code_hash():
+    plain = identity._syntax_hash(["def f():\n    return 1\n"])
+    assert identity._syntax_hash(['def f():\n    """Doc."""\n    return (1)  # one\n']) == plain
+    assert identity._syntax_hash(["def f():\n    return 2\n"]) != plain
+
+
+def test_changed_code_starts_anew_and_resume_goes_by_folder(train, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(Trainer, "_validate", lambda *_: exec("raise RuntimeError"))
+        train(*RNN)
+    (old,) = tmp_path.glob("runs/*")
+    monkeypatch.setattr(execution, "code_hash", lambda *_: "other")
+    new = train(*RNN)
+    assert new.folder != old and f"lmresearch resume {old}" in capsys.readouterr().err
+    result = lmresearch.resume(old).result
+    assert result["status"] == "finished" and len(result["earlier_code"]) == 1
+    assert result["identity"]["group"] != new.result["identity"]["group"]
+
+
+def test_a_larger_budget_forks_the_run(train):
+    parent = train(*RNN)
+    child = lmresearch.resume(parent.folder, ["trainer.max_steps=9"])
+    assert (child.result["steps"], child.result["parent"]["run"]) == (9, parent.folder.name)
+    assert lmresearch.load(parent.folder).result == parent.result
+    assert lmresearch.resume(child.folder).folder == child.folder
+    assert train(*RNN, "trainer.max_steps=9").folder != child.folder
+    with pytest.raises(UserError, match="changes the model"):
+        lmresearch.resume(parent.folder, ["model.width=32"])
+
+
+def test_a_damaged_cache_is_rebuilt(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("LMRESEARCH_CACHE", str(tmp_path / "cache"))
+    expected = train().result["test"]
+    for i, file in enumerate([f for f in (tmp_path / "cache").rglob("*") if f.is_file()]):
+        file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+        assert train(f"output_dir={tmp_path / str(i)}").result["test"] == expected
+
+
+def test_jobs_may_race_over_one_cache_and_one_folder(job, tmp_path, monkeypatch):
+    monkeypatch.setenv("LMRESEARCH_CACHE", str(tmp_path / "cache"))
+    command = [sys.executable, "-m", "lmresearch", "train", *job]
+    with ThreadPoolExecutor() as pool:
+        outputs = list(
+            pool.map(
+                lambda n: subprocess.check_output([*command, f"model.order={n}"]), [2, 2, 3, 3]
+            )
+        )
+    assert outputs[0] == outputs[1] != outputs[2] == outputs[3]
+    assert len(list(tmp_path.glob("cache/tokens/*/train.bin"))) == 1
+
+
+@pytest.mark.parametrize("model", [("model.order=2",), RNN], ids=["ngram", "rnn"])
+def test_a_truncated_file_gives_an_error_or_the_right_number(train, text_file, model):
+    run = train(*model)
+    expected = run.evaluate(text_file)
+    for file in [file for file in run.folder.rglob("*") if file.is_file()]:
+        content = file.read_bytes()
+        for size in 0, len(content) // 2, len(content) * 9 // 10:
+            file.write_bytes(content[:size])
+            try:
+                assert lmresearch.load(run.folder).evaluate(text_file) == expected
+            except UserError as error:
+                assert "damaged" in str(error)
+        file.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    "target", ["planted.Thing", "lmresearch.cli.main", "lmresearch.runs.run.Path"]
+)
+@pytest.mark.parametrize("group", ["model", "tokenizer"])
+def test_loading_runs_no_code_that_the_run_names(train, tmp_path, monkeypatch, group, target):
+    (tmp_path / "planted.py").write_text("open(__file__ + '.ran', 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    path = train().folder / "config.yaml"
+    config = yaml.safe_load(path.read_text())
+    config[group]["_target_"] = target
+    path.write_text(yaml.safe_dump(config))
+    with pytest.raises(UserError):
+        lmresearch.load(path.parent).next_token_probabilities()
+    assert not (tmp_path / "planted.py.ran").exists()
+
+
+def test_count_models_never_import_torch(job):
+    program = (
+        "import sys, lmresearch, lmresearch.cli.commands, lmresearch.cli.train;"
+        "lmresearch.train(sys.argv[1:]).evaluate(); assert 'torch' not in sys.modules"
+    )
+    assert subprocess.run([sys.executable, "-c", program, *job]).returncode == 0
+
+
+@pytest.mark.parametrize("name", options("experiment"))
+def test_every_experiment_composes(name):
+    try:
+        assert compose([f"experiment={name}"])["model"].settings
+    except IsSweep:
+        assert compose([f"experiment={name}", "hydra.mode=RUN"])["model"].settings
+
+
+def test_an_experiments_values_hold_for_its_own_options_and_yield_to_the_command_line():
+    def setting(key, *overrides):
+        return compose(["experiment=ptb_example", *overrides]).flat_settings()[key]
+
+    assert (setting("optimizer.lr"), setting("optimizer.lr", "optimizer.lr=3")) == (20, 3)
+    assert setting("optimizer.lr", "optimizer=adamw") < 0.1
+    assert (setting("model.width"), setting("model.width", "model=transformer")) == (200, 128)
+
+
+def test_the_users_configs_come_first_and_their_keys_are_checked(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    file = Path(tmp_path / "experiment/ptb_example.yaml")
+    file.write_text("# @package _global_\nmodel: {order: 2}\n")
+    assert compose(["experiment=ptb_example"], tmp_path)["model"].settings["order"] == 2
+    file.write_text("# @package _global_\ntrainer: {max_stepz: 2}\n")
+    with pytest.raises(UserError, match=r"Did you mean trainer\.max_steps"):
+        compose(["experiment=ptb_example"], tmp_path)

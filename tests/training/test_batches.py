@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmresearch.training.batches import Batches
+
+sizes = st.integers(1, 9)
+
+
+def numbered(lengths):
+    """Lines of distinct tokens, each ending in 0."""
+    tokens = np.arange(1, sum(lengths) + 1)
+    tokens[np.cumsum(lengths) - 1] = 0
+    return tokens
+
+
+@given(
+    st.lists(st.integers(1, 30), min_size=1),
+    sizes,
+    sizes,
+    st.booleans(),
+    st.sampled_from([0, None]),
+)
+def test_each_epoch_has_every_pair_of_input_and_target_once(lengths, size, length, carry, eos):
+    tokens = numbered(lengths)
+    batches = Batches(tokens, size, length, 0, carry, eos)
+    for epoch in range(2):
+        pairs, previous = [], None
+        for step in range(batches.steps_per_epoch):
+            (inputs, targets), continues = batches[epoch * batches.steps_per_epoch + step]
+            pairs += zip(inputs[targets >= 0], targets[targets >= 0], strict=True)
+            assert inputs.shape[1] <= length
+            if continues:
+                assert (inputs[:, 0] == previous[:, -1])[targets[:, 0] >= 0].all()
+            elif eos == 0 and carry:
+                assert (inputs[:, 0] == 0).all()
+            previous = targets
+        assert sorted(pairs) == sorted(zip(np.roll(tokens, 1), tokens, strict=True))
+
+
+def test_lines_are_batched_with_little_padding():
+    tokens = numbered(np.random.default_rng(0).integers(1, 80, 20_000))
+    batches = Batches(tokens, 64, 32, 0, True, 0)
+    cells = sum(batches[step].rows[1].size for step in range(batches.steps_per_epoch))
+    assert cells < 1.05 * len(tokens) and batches.steps_per_epoch < 1.1 * len(tokens) / (64 * 32)
