@@ -2,11 +2,13 @@
 
 import json as json_module
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 import lmresearch
+from lmresearch.support.console import note
+from lmresearch.support.files import atomic
 
 app = App(
     name="lmresearch",
@@ -15,6 +17,7 @@ app = App(
     default_parameter=Parameter(negative=()),
 )
 
+SUFFIXES: dict[str, Any] = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
 Trust = Annotated[
     tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
 ]
@@ -38,11 +41,48 @@ def resume(run: Path, /, *overrides: str, trust: Trust = ()) -> None:
 
 
 @app.command
-def leaderboard(*folders: Path) -> None:
-    """Rank the runs under some folders, by default outputs."""
-    from lmresearch.leaderboard.table import show
+def leaderboard(
+    *folders: Path,
+    format: Literal["table", "json", "csv", "markdown", "html"] | None = None,
+    output: Path | None = None,
+    baseline: Path | None = None,
+    evaluate: str | None = None,
+    where: tuple[str, ...] = (),
+    sort: str | None = None,
+    descending: bool = False,
+    trust: Trust = (),
+) -> None:
+    """Rank runs by validation bits per byte, on one board for each held-out text.
 
-    show(list(folders) or [Path("outputs")])
+    Parameters
+    ----------
+    folders
+        Where to look for runs. The default is outputs.
+    format
+        By default it follows the name of the output file, or is table.
+    baseline
+        The run that intervals are measured against, in place of the best.
+    evaluate
+        Rank all runs on this file.
+    where
+        Keep the runs that meet a condition, such as model=lstm or parameters<1e6.
+    sort
+        Order the rows by a column, a setting or a field of result.json.
+    """
+    from lmresearch.leaderboard import rank, render
+
+    ranked = rank(folders or [Path("outputs")], baseline, evaluate, where, sort, descending, trust)
+    format = format or SUFFIXES.get(output.suffix if output else "", "table")
+    text = render(ranked, format)
+    if format in ("json", "csv"):
+        for run in ranked.unranked:
+            note(f"Not ranked, {run.status}: {run.folder}")
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with atomic(output) as draft:
+            draft.write_text(text, "utf-8", errors="replace")
+    else:
+        print(text, end="")
 
 
 @app.command

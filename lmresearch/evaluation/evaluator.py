@@ -14,8 +14,6 @@ from lmresearch.support.string_table import StringTable
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 
-TEXT_BLOCKS = 100  # equal shares of a text, over which the leaderboard resamples
-
 
 def perplexity(bits_per_token: float) -> float:
     return 2.0**bits_per_token if bits_per_token < 1024 else math.inf
@@ -36,7 +34,13 @@ def token_metrics(bits: np.ndarray) -> dict[str, Any]:
 class Score(NamedTuple):
     metrics: dict[str, Any]
     token_bits: np.ndarray  # the model's alone
-    block_bits: np.ndarray  # with the residual bits
+    total_bits: np.ndarray  # for each token, with the residual bits
+    byte_ends: np.ndarray
+
+    def block_bits(self, blocks: int) -> np.ndarray:
+        """The bits in equal shares of the text, which are alike under every tokenizer."""
+        block = ((self.byte_ends - 0.5) * (blocks / self.byte_ends[-1])).astype(np.int64)
+        return np.bincount(block.clip(0), self.total_bits, blocks)
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,8 @@ class HeldOut:
         """`bits` may hold the model's bits for each token, where they are already known."""
         if bits is None or len(bits) != len(self.tokens):
             bits = 0.0 - model.log2_probabilities(self.tokens)
-        block = ((self.byte_ends - 0.5) * (TEXT_BLOCKS / self.byte_ends[-1])).astype(np.int64)
-        block_bits = np.bincount(block.clip(0), bits + self.residual_bits, TEXT_BLOCKS)
-        return Score(self.metrics(bits) | model.diagnose(self.tokens), bits, block_bits)
+        metrics = self.metrics(bits) | model.diagnose(self.tokens)
+        return Score(metrics, bits, bits + self.residual_bits, self.byte_ends)
 
 
 def overlap(train: Text, held_out: list[Text]) -> list[float]:

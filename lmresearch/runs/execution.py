@@ -20,7 +20,7 @@ from lmresearch.runs.events import Events
 from lmresearch.runs.identity import TOKENIZING, code_hash, digest
 from lmresearch.runs.job import Job
 from lmresearch.runs.recipes import recipe_class
-from lmresearch.runs.result import BITS, CONFIG, FORMAT_VERSION, RESULT, read_result
+from lmresearch.runs.result import BITS, CONFIG, FORMAT_VERSION, RESULT, TEXT_BLOCKS, read_result
 from lmresearch.runs.run import Run
 from lmresearch.runs.token_cache import Tokenized, save_arrays, tokenize
 from lmresearch.support.console import note
@@ -63,6 +63,7 @@ class Execution:
         self.folder = run_folder(job, self.identity["run"])
         self.known: dict[str, Any] = {
             "identity": self.identity,
+            "is_seeded": self.recipe.is_seeded,
             "parent": parent,
             "train_text": {"sha256": texts[0], "bytes": len(self.corpus.train)},
         }
@@ -135,7 +136,7 @@ class Execution:
             curves.log(step, split, score.metrics)
             fields[split] = score.metrics | {"train_overlap": shared}
             arrays[f"{split}.token_bits"] = score.token_bits.astype(np.float32)
-            arrays[f"{split}.block_bits"] = score.block_bits
+            arrays[f"{split}.block_bits"] = score.block_bits(TEXT_BLOCKS)
         save_arrays(self.folder / BITS, arrays)
         return fields | model.describe()
 

@@ -1,19 +1,75 @@
-"""Reading a run's `result.json`."""
+"""The names in a run's folder, and reading its `result.json`."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
 
 from lmresearch.support.errors import UserError
 
 FORMAT_VERSION = 1
 RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
+TEXT_BLOCKS = 100  # equal shares of a held-out text, whose bits are stored for the bootstrap
+
+Size = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+class Metrics(Struct):
+    tokens: Annotated[int, Meta(ge=1, le=2**62)]
+    bytes: Annotated[int, Meta(ge=1, le=2**62)]
+    bits_per_token: float | None
+    perplexity: float | None
+    bits_per_byte: float | None
+    unknown_rate: float
+    train_overlap: float
+    text_sha256: str
+
+
+class Finished(Struct):
+    """The fields of a finished run's result that the leaderboard relies on."""
+
+    class Identity(Struct):
+        run: str
+        group: str
+        settings: str
+        code: str
+
+    class Text(Struct):
+        sha256: str
+
+    class Protocol(Struct):
+        context_tokens: Size | None
+
+    class Environment(Struct):
+        device_name: str
+        threads: int
+
+    name: str
+    author: str | None
+    tags: list[str]
+    data: str
+    tokenizer: str
+    model: str
+    seed: int
+    parameters: Size
+    train_tokens: Size | None
+    train_seconds: float | None
+    tokenizer_sha256: str
+    settings: dict[str, Any]
+    valid: Metrics
+    test: Metrics
+    identity: Identity
+    train_text: Text
+    protocol: Protocol
+    environment: Environment
+    steps: Annotated[int, Meta(ge=1)] | None = None
 
 
 def read_result(folder: Path) -> dict[str, Any]:
     try:
         result = json.loads((folder / RESULT).read_bytes())
-        version, _ = int(result["format_version"]), result["status"]
+        version, result["status"] = int(result["format_version"]), str(result["status"])
     except (FileNotFoundError, NotADirectoryError):
         raise UserError(f"{folder} is not a run's folder: it has no {RESULT}.") from None
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:

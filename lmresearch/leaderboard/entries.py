@@ -1,0 +1,88 @@
+"""Finding the runs under some folders. None of them, however broken, stops the others."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from lmresearch.runs.result import BITS, RESULT, TEXT_BLOCKS, Finished, read_result
+from lmresearch.support.errors import UserError
+from lmresearch.support.files import strict_json
+
+
+@dataclass
+class Entry:
+    folder: Path
+    result: dict[str, Any]
+    block_bits: dict[str, np.ndarray]  # by split
+
+
+class Unranked(NamedTuple):
+    folder: str
+    status: str
+    reason: str
+
+
+def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
+    """A run that was copied counts once."""
+    entries: dict[str, Entry] = {}
+    unranked = []
+    for folder in _run_folders(folders):
+        try:
+            result = read_result(folder)
+            if result["status"] != "finished":
+                unranked.append(
+                    Unranked(str(folder), result["status"], str(result.get("error", "")))
+                )
+                continue
+            msgspec.convert(result, Finished)
+            with safe_open(folder / BITS, "np") as file:
+                blocks = {
+                    s: file.get_tensor(f"{s}.block_bits").reshape(TEXT_BLOCKS)
+                    for s in ("valid", "test")
+                }
+            entries.setdefault(result["identity"]["run"], Entry(folder, result, blocks))
+        except (UserError, OSError, ValueError, SafetensorError, msgspec.ValidationError) as error:
+            unranked.append(Unranked(str(folder), "unreadable", str(error)))
+    return [*entries.values()], unranked
+
+
+def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
+    seen = set()
+    for root in roots:
+        if not root.is_dir():
+            raise UserError(
+                f"{root} is not a folder. Train a model first, or name a folder of runs."
+            )
+        for folder, children, files in os.walk(root, followlinks=True):
+            children[:] = sorted(child for child in children if not child.startswith("."))
+            if (real := os.path.realpath(folder)) in seen:
+                children.clear()
+            elif RESULT in files:
+                children.clear()
+                yield Path(folder)
+            seen.add(real)
+
+
+def rescore(
+    entries: list[Entry], file: str, trust: Sequence[str], unranked: list[Unranked]
+) -> list[Entry]:
+    """The entries that could score `file`, each with an `evaluated` split."""
+    from lmresearch.corpus.reading import find_files, read_text
+    from lmresearch.runs.run import Run
+
+    text, scored = read_text(find_files(file, "--evaluate")), []
+    for entry in entries:
+        try:
+            score = Run(entry.folder, trust).score_text(text)
+        except UserError as error:
+            unranked.append(Unranked(str(entry.folder), "unreadable", str(error)))
+            continue
+        result = entry.result | {"evaluated": strict_json(score.metrics)}
+        scored.append(Entry(entry.folder, result, {"evaluated": score.block_bits(TEXT_BLOCKS)}))
+    return scored

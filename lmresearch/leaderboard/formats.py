@@ -1,0 +1,98 @@
+"""Boards as text. Whatever users wrote stays text, in each format's own way."""
+
+import csv
+import io
+import json
+import re
+from typing import Any, Literal
+
+from rich.cells import cell_len
+
+from lmresearch.leaderboard.boards import Board, Leaderboard
+from lmresearch.leaderboard.columns import caption, columns, differing, legend, spelled
+from lmresearch.leaderboard.selection import ABSENT, lookup
+from lmresearch.support.console import printable
+from lmresearch.support.files import strict_json
+
+Format = Literal["table", "json", "csv", "markdown", "html"]
+
+CSV_FIELDS = """board rank name author tags data tokenizer model valid.bits_per_byte valid.spread
+test.bits_per_byte test.spread evaluated.bits_per_byte difference.value difference.low
+difference.high seeds test.perplexity test.unknown_rate parameters protocol.context_tokens
+train_tokens train_seconds flags runs"""
+
+
+def render(leaderboard: Leaderboard, format: Format) -> str:
+    rows = [row for board in leaderboard.boards for row in board.rows]
+    if format == "json":
+        return json.dumps(strict_json(rows), indent=2) + "\n"
+    if format == "csv":
+        return _csv(rows)
+    if format == "html":
+        from lmresearch.leaderboard.page import page
+
+        return page(leaderboard)
+    draw, safe = (_markdown, _escaped) if format == "markdown" else (_table, _one_line)
+    parts = [*map(draw, leaderboard.boards)] or ["No finished runs."]
+    if leaderboard.unranked:
+        lines = [safe(f"{run.status}: {run.folder} {run.reason}") for run in leaderboard.unranked]
+        parts += ["Not ranked", "\n".join(f"- {line.rstrip()}" for line in lines)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _table(board: Board) -> str:
+    padded = []
+    for column in columns(board):
+        texts = [column.name, *(_one_line(column.cell(row).text) for row in board.rows)]
+        width = max(map(cell_len, texts))
+        gaps = ((text, " " * (width - cell_len(text))) for text in texts)
+        padded.append([gap + text if column.is_number else text + gap for text, gap in gaps])
+    lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+    notes = [f"  {mark}: {meaning}" for mark, meaning in legend(board)]
+    return "\n".join(
+        [f"{_one_line(board.title)}. {caption(board)}", "", *lines, "", *notes]
+    ).rstrip()
+
+
+def _markdown(board: Board) -> str:
+    shown = columns(board)
+    table = [[c.name for c in shown], ["--:" if c.is_number else ":--" for c in shown]]
+    for row in board.rows:
+        table.append(
+            [
+                c.cell(row).text.replace("*", "\\*") if c.is_number else _escaped(c.cell(row).text)
+                for c in shown
+            ]
+        )
+    lines = ["| " + " | ".join(cells) + " |" for cells in table]
+    notes = [f"- `{mark}`: {meaning}" for mark, meaning in legend(board)]
+    return "\n".join(
+        [f"## {_escaped(board.title)}", "", caption(board), "", *lines, "", *notes]
+    ).rstrip()
+
+
+def _csv(rows: list[dict[str, Any]]) -> str:
+    def cell(value: Any) -> Any:
+        if value is ABSENT or value is None or type(value) in (int, float):
+            return None if value is ABSENT else value
+        text = _one_line(
+            " ".join(map(spelled, value)) if isinstance(value, list) else spelled(value)
+        )
+        return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text  # not a formula
+
+    keys = [k for k in CSV_FIELDS.split() if any(lookup(row, k) is not ABSENT for row in rows)]
+    keys += [key for key in differing(rows) if key not in keys]
+    table = [keys, *([lookup(row, key) for key in keys] for row in rows)]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+        map(cell, line) for line in table
+    )
+    return text.getvalue()
+
+
+def _one_line(text: str) -> str:
+    return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*\[\]|~$#!]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", _one_line(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
