@@ -4,6 +4,7 @@ defaults:
   - tokenizer: word
   - model: ngram
   - smoothing: modified_kneser_ney
+  - embedding: random
   - optimizer: muon
   - trainer: default
   - experiment: null

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from lmresearch.runs.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "load", "resume", "train"]
+__all__ = ["UserError", "load", "mix", "resume", "train"]
 
 
 def train(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> "Run":
@@ -26,6 +26,17 @@ def resume(folder: str | Path, overrides: Sequence[str] = (), trust: Sequence[st
     from lmresearch.runs.resuming import resume_run
 
     return resume_run(load(folder, trust), overrides)
+
+
+def mix(
+    runs: Sequence["Run | str | Path"], output_dir: str | Path = "outputs", name: str | None = None
+) -> "Run":
+    """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
+    from lmresearch.runs.mixing import mix
+
+    return mix(
+        [load(run) if isinstance(run, str | Path) else run for run in runs], output_dir, name
+    )
 
 
 def load(folder: str | Path, trust: Sequence[str] = ()) -> "Run":

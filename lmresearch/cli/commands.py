@@ -1,12 +1,13 @@
-"""Every command but `train`, whose arguments are Hydra's."""
+"""The list of commands, and those that make or rank runs."""
 
-import json as json_module
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from cyclopts import App, Parameter
 
 import lmresearch
+from lmresearch.cli import using
+from lmresearch.cli.using import Trust
 from lmresearch.support.console import note
 from lmresearch.support.files import atomic
 
@@ -18,9 +19,6 @@ app = App(
 )
 
 SUFFIXES: dict[str, Any] = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
-Trust = Annotated[
-    tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
-]
 
 
 @app.command
@@ -86,25 +84,22 @@ def leaderboard(
 
 
 @app.command
-def evaluate(
-    run: Path,
-    file: str | None = None,
-    /,
-    *,
-    json: bool = False,
-    encoding: str = "utf-8",
-    trust: Trust = (),
-) -> None:
-    """Score a file, or the run's test text, with the metrics of result.json."""
-    from lmresearch.cli.train import metrics_line
+def mix(*runs: Path, output_dir: Path = Path("outputs"), name: str | None = None) -> None:
+    """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
+    from lmresearch.cli.train import report
 
-    metrics = lmresearch.load(run, trust).evaluate(file, encoding)
-    print(json_module.dumps(metrics, indent=2) if json else metrics_line(metrics))
+    mixture = lmresearch.mix(runs, output_dir, name)
+    note("Weights: " + ", ".join(f"{weight:.3f}" for weight in mixture.result["weights"]))
+    report(mixture.result | {"folder": str(mixture.folder)})
 
 
 @app.command
-def export(
-    run: Path, /, *, format: Literal["arpa", "tokenizer"], output: Path, trust: Trust = ()
-) -> None:
-    """Write a count model as an ARPA file, or the tokenizer as a Hugging Face tokenizer.json."""
-    lmresearch.load(run, trust).export(format, output)
+def check(*overrides: str, config_dir: str | None = None) -> None:
+    """Train a model for a few steps, and test that it keeps the model contract."""
+    from lmresearch.cli.train import check
+
+    check(list(overrides), config_dir)
+
+
+for command in "evaluate", "score", "sample", "complete", "cloze", "correct", "export":
+    app.command(getattr(using, command))

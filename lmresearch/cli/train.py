@@ -4,9 +4,11 @@ import argparse
 from collections import Counter
 from typing import Any
 
+from lmresearch.models.contract import TOLERANCE
 from lmresearch.runs.composition import IsSweep, compose
+from lmresearch.runs.contract import check_job
 from lmresearch.runs.sweeps import perform, sweep
-from lmresearch.support.console import note, printable
+from lmresearch.support.console import metrics_line, note, printable
 from lmresearch.support.errors import UserError
 
 
@@ -26,6 +28,14 @@ def train(arguments: list[str]) -> None:
     return _summarise(sweep(flags, overrides, known.config_dir))
 
 
+def check(overrides: list[str], config_dir: str | None) -> None:
+    results = check_job(compose(overrides, config_dir))
+    for promise, distance in results:
+        print(f"{'ok' if distance <= TOLERANCE else 'FAILED':6}  {promise} (off by {distance:.1e})")
+    if not all(distance <= TOLERANCE for _, distance in results):
+        raise UserError("The model breaks the contract, so its scores cannot be trusted.")
+
+
 def report(outcome: dict[str, Any]) -> None:
     if outcome["status"] == "planned":
         return print(_plan(outcome))
@@ -33,14 +43,6 @@ def report(outcome: dict[str, Any]) -> None:
     for split in "valid", "test":
         print(f"  {split:5}  {metrics_line(outcome[split])}")
     return None
-
-
-def metrics_line(metrics: dict[str, Any]) -> str:
-    shown = {key: float("inf") if value is None else value for key, value in metrics.items()}
-    return (
-        "{bits_per_byte:.4f} bits/byte  {bits_per_token:.4f} bits/token  "
-        "perplexity {perplexity:.3f} over {tokens:,} tokens"
-    ).format(**shown)
 
 
 def _plan(outcome: dict[str, Any]) -> str:

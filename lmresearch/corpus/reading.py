@@ -5,6 +5,7 @@ import glob
 import io
 import json
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -38,13 +39,20 @@ def _visible_files(path: Path) -> list[Path]:
 
 
 def read_text(
-    files: list[Path], tidy: bool = True, encoding: str = "utf-8", field: str | None = None
+    files: list[Path],
+    tidy: bool = True,
+    encoding: str = "utf-8",
+    field: str | None = None,
+    setting: str = "--encoding ",
 ) -> Text:
-    """The files, one after another. `field` names the text in each record of JSON Lines."""
+    """The files, one after another. `field` names the text in each record of JSON Lines.
+
+    `setting` is how the user would name another encoding.
+    """
     data = bytearray()
     for file in files:
         start = len(data)
-        chunks = _decode(file, encoding)
+        chunks = _decode(file, encoding, setting)
         if field is not None or ".jsonl" in file.suffixes:
             chunks = _records(chunks, field or "text", file)
         for chunk in chunks:
@@ -57,6 +65,17 @@ def read_text(
         names = str(files[0]) + (" and the files beside it are" if files[1:] else " is")
         raise UserError(f"{names} empty. Give a file with some text in it.")
     return Text(data)
+
+
+def read_lines(file: Path | None, tidy: bool, encoding: str) -> Iterator[list[str]]:
+    """The lines of a file or of standard input, as many at a time as have arrived."""
+    rest = ""
+    for chunk in _decode(file, encoding, "--encoding "):
+        whole, newline, rest = (rest + chunk).rpartition("\n")
+        if newline:
+            yield (tidied(whole + newline) if tidy else whole + newline).split("\n")[:-1]
+    if rest := tidied(rest) if tidy else rest:
+        yield rest.removesuffix("\n").split("\n")
 
 
 def tidied(text: str) -> str:
@@ -76,7 +95,11 @@ def open_binary(file: Path) -> io.BufferedIOBase:
     return xopen(file, "rb", threads=0)  # type: ignore[return-value]
 
 
-def byte_chunks(file: Path) -> Iterator[bytes]:
+def byte_chunks(file: Path | None) -> Iterator[bytes]:
+    """None stands for standard input."""
+    if file is None:
+        yield from iter(lambda: sys.stdin.buffer.read1(BLOCK_BYTES), b"")  # type: ignore[union-attr]
+        return
     try:
         with open_binary(file) as stream:
             yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
@@ -84,21 +107,21 @@ def byte_chunks(file: Path) -> Iterator[bytes]:
         raise UserError(f"Cannot read {file}: {error}") from error
 
 
-def _decode(file: Path, encoding: str) -> Iterator[str]:
+def _decode(file: Path | None, encoding: str, setting: str) -> Iterator[str]:
     """Chunks that end at a line end or, in a very long line, after a word."""
     try:
         b"".decode(encoding), "".encode(encoding)
         decoder = codecs.getincrementaldecoder(encoding)()
     except LookupError:
-        raise UserError(f"data.encoding={encoding} is not an encoding. Try cp1252.") from None
-    lines, pending = 1, [""]
+        raise UserError(f"{setting}{encoding} is not an encoding. Try cp1252.") from None
+    lines, pending, name = 1, [""], file or "The input"
     try:
         for data in byte_chunks(file):
             chunk = decoder.decode(data)
             if "\0" in chunk:
                 raise UserError(
-                    f"{file} is binary, not text (it holds a NUL byte). Give plain text or, "
-                    "if it is UTF-16, say so: data.encoding=utf-16"
+                    f"{name} is binary, not text (it holds a NUL byte). Give plain text or, "
+                    f"if it is UTF-16, say so: {setting}utf-16"
                 )
             lines += chunk.count("\n")
             end = chunk.rfind("\n") + 1 or len(chunk.rpartition(" ")[0].rstrip())
@@ -114,8 +137,7 @@ def _decode(file: Path, encoding: str) -> Iterator[str]:
             where = f"byte 0x{error.object[error.start]:02x} on line {line}"
             guess = "utf-16" if error.object[:2] in (b"\xff\xfe", b"\xfe\xff") else guess
         raise UserError(
-            f"{file} is not {encoding.upper()} text ({where}). "
-            f"Name its encoding: data.encoding={guess}"
+            f"{name} is not {encoding.upper()} text ({where}). Name its encoding: {setting}{guess}"
         ) from None
 
 

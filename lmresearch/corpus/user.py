@@ -41,7 +41,7 @@ class UserText(Source):
         return split(self._read(files), self.path, **texts)
 
     def _read(self, files: list[Path]) -> Text:
-        return read_text(files, self.tidy, self.encoding, self.field)
+        return read_text(files, self.tidy, self.encoding, self.field, "data.encoding=")
 
 
 def _named_parts(files: list[Path]) -> dict[str, list[Path]]:

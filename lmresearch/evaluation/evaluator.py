@@ -14,6 +14,8 @@ from lmresearch.support.string_table import StringTable
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 
+TEXT_BLOCKS = 100  # over which the leaderboard resamples; a part of the stored format
+
 
 def perplexity(bits_per_token: float) -> float:
     return 2.0**bits_per_token if bits_per_token < 1024 else math.inf
@@ -31,16 +33,41 @@ def token_metrics(bits: np.ndarray) -> dict[str, Any]:
     }
 
 
+def text_metrics(bits: np.ndarray, residual_bits: float, size: float) -> dict[str, Any]:
+    metrics = token_metrics(bits)
+    total = metrics["bits"] + residual_bits
+    return metrics | {
+        "bytes": round(size),
+        "residual_bits": residual_bits,
+        "residual_share": residual_bits / total if total else 0.0,
+        "bits_per_byte": total / size,
+    }
+
+
+class Blocks(NamedTuple):
+    """Equal shares of a text's bytes, which are alike under every tokenizer."""
+
+    tokens: np.ndarray  # how many each holds
+    residual_bits: np.ndarray
+
+    def total_bits(self, token_bits: np.ndarray) -> np.ndarray:
+        block = np.repeat(np.arange(len(self.tokens)), self.tokens)
+        return np.bincount(block, token_bits, len(self.tokens)) + self.residual_bits
+
+
 class Score(NamedTuple):
     metrics: dict[str, Any]
     token_bits: np.ndarray  # the model's alone
-    total_bits: np.ndarray  # for each token, with the residual bits
-    byte_ends: np.ndarray
+    blocks: Blocks
 
-    def block_bits(self, blocks: int) -> np.ndarray:
-        """The bits in equal shares of the text, which are alike under every tokenizer."""
-        block = ((self.byte_ends - 0.5) * (blocks / self.byte_ends[-1])).astype(np.int64)
-        return np.bincount(block.clip(0), self.total_bits, blocks)
+    def arrays(self, split: str) -> dict[str, np.ndarray]:
+        """What a run stores of it."""
+        return {
+            f"{split}.token_bits": self.token_bits.astype(np.float32),
+            f"{split}.block_bits": self.blocks.total_bits(self.token_bits),
+            f"{split}.block_tokens": self.blocks.tokens,
+            f"{split}.block_residual_bits": self.blocks.residual_bits,
+        }
 
 
 @dataclass(frozen=True)
@@ -69,24 +96,18 @@ class HeldOut:
 
     def metrics(self, bits: np.ndarray) -> dict[str, Any]:
         """The metrics of the first `len(bits)` tokens."""
-        metrics, size = token_metrics(bits), self.byte_ends[len(bits) - 1]
-        residual_bits = float(self.residual_bits[: len(bits)].sum())
-        total = metrics["bits"] + residual_bits
-        return metrics | {
-            "bytes": round(size),
-            "residual_bits": residual_bits,
-            "residual_share": residual_bits / total if total else 0.0,
-            "bits_per_byte": float(total / size),
-            "unknown_rate": self.unknown_rate,
-            "text_sha256": self.sha256,
-        }
+        residual_bits, size = self.residual_bits[: len(bits)].sum(), self.byte_ends[len(bits) - 1]
+        metrics = text_metrics(bits, float(residual_bits), float(size))
+        return metrics | {"unknown_rate": self.unknown_rate, "text_sha256": self.sha256}
 
     def score(self, model: LanguageModel, bits: np.ndarray | None = None) -> Score:
         """`bits` may hold the model's bits for each token, where they are already known."""
         if bits is None or len(bits) != len(self.tokens):
             bits = 0.0 - model.log2_probabilities(self.tokens)
         metrics = self.metrics(bits) | model.diagnose(self.tokens)
-        return Score(metrics, bits, bits + self.residual_bits, self.byte_ends)
+        block = ((self.byte_ends - 0.5) * (TEXT_BLOCKS / self.byte_ends[-1])).astype(int).clip(0)
+        sums = (np.bincount(block, values, TEXT_BLOCKS) for values in (None, self.residual_bits))
+        return Score(metrics, bits, Blocks(*sums))
 
 
 def overlap(train: Text, held_out: list[Text]) -> list[float]:

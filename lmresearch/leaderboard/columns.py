@@ -50,9 +50,9 @@ def columns(board: Board) -> list[Column]:
         return Cell(_fixed(value, 2) + "*" * ("tokens" in row["flags"]), value)
 
     def settings(row: Row) -> Cell:
-        return _text(
-            [f"{key}={spelled(row['settings'][key])}" for key in keys if key in row["settings"]]
-        )
+        named = row["name"] == "{data}-{tokenizer}-{model}".format(**row)
+        mine = [key for key in keys(row) if not (named and key in ("data", "tokenizer", "model"))]
+        return _text([f"{key}={spelled(row['settings'][key])}" for key in mine])
 
     every = [
         figure("rank", lambda row: row["rank"], str),
@@ -74,21 +74,19 @@ def columns(board: Board) -> list[Column]:
     return [column for column in every if any(column.cell(row).text for row in board.rows)]
 
 
-def differing(rows: list[Row]) -> list[str]:
-    """The settings that tell apart rows of one option, and the options that a name does not give."""
+def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
+    """For a row, the settings in which it differs from others of its kind."""
+
+    def kind(row: Row, key: str) -> tuple[str, ...]:
+        group, dot, _ = key.partition(".")
+        per_model = group in ("trainer", "optimizer")  # each model has its own defaults for these
+        return (key, str(row["settings"].get(group)), row["model"] * per_model) if dot else (key,)
+
     values = defaultdict(set)
     for row in rows:
         for key, value in row["settings"].items():
-            group, dot, _ = key.partition(".")
-            option = row["settings"].get(group) if dot else None
-            values[
-                key,
-                str(row["model"] if group in ("trainer", "optimizer") and dot else ""),
-                str(option),
-            ].add(repr(value))
-    named = all(row["name"] == "{data}-{tokenizer}-{model}".format(**row) for row in rows)
-    keys = dict.fromkeys(key for (key, *_), found in values.items() if len(found) > 1)
-    return [key for key in keys if not (named and key in ("data", "tokenizer", "model"))]
+            values[kind(row, key)].add(repr(value))
+    return lambda row: [key for key in row["settings"] if len(values[kind(row, key)]) > 1]
 
 
 def caption(board: Board) -> str:

@@ -10,9 +10,11 @@ import msgspec
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from lmresearch.runs.result import BITS, RESULT, TEXT_BLOCKS, Finished, read_result
+from lmresearch.runs.result import BITS, RESULT, Finished, read_result
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import strict_json
+
+BLOCKS = 100  # of each held-out text, in format version 1
 
 
 @dataclass
@@ -43,8 +45,7 @@ def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
             msgspec.convert(result, Finished)
             with safe_open(folder / BITS, "np") as file:
                 blocks = {
-                    s: file.get_tensor(f"{s}.block_bits").reshape(TEXT_BLOCKS)
-                    for s in ("valid", "test")
+                    s: file.get_tensor(f"{s}.block_bits").reshape(BLOCKS) for s in ("valid", "test")
                 }
             entries.setdefault(result["identity"]["run"], Entry(folder, result, blocks))
         except (UserError, OSError, ValueError, SafetensorError, msgspec.ValidationError) as error:
@@ -84,5 +85,7 @@ def rescore(
             unranked.append(Unranked(str(entry.folder), "unreadable", str(error)))
             continue
         result = entry.result | {"evaluated": strict_json(score.metrics)}
-        scored.append(Entry(entry.folder, result, {"evaluated": score.block_bits(TEXT_BLOCKS)}))
+        scored.append(
+            Entry(entry.folder, result, {"evaluated": score.blocks.total_bits(score.token_bits)})
+        )
     return scored

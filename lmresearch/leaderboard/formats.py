@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from itertools import chain
 from typing import Any, Literal
 
 from rich.cells import cell_len
@@ -81,7 +82,7 @@ def _csv(rows: list[dict[str, Any]]) -> str:
         return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text  # not a formula
 
     keys = [k for k in CSV_FIELDS.split() if any(lookup(row, k) is not ABSENT for row in rows)]
-    keys += [key for key in differing(rows) if key not in keys]
+    keys = [*dict.fromkeys(chain(keys, *map(differing(rows), rows)))]
     table = [keys, *([lookup(row, key) for key in keys] for row in rows)]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
         map(cell, line) for line in table

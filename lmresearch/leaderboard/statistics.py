@@ -4,8 +4,6 @@ from functools import cache
 
 import numpy as np
 
-from lmresearch.runs.result import TEXT_BLOCKS
-
 RESAMPLES = 2000
 TAIL = 0.025  # on each side of a 95% interval
 
@@ -16,7 +14,7 @@ def resampled(block_bits: np.ndarray, side: int) -> np.ndarray:
     All rows draw the same blocks, which pairs them. The two sides of a comparison draw their
     seeds apart, since seed 1 of one model has nothing to do with seed 1 of another.
     """
-    totals = _draws(TEXT_BLOCKS, 0) @ block_bits.T  # (resamples, seeds)
+    totals = _draws(block_bits.shape[1], 0) @ block_bits.T  # (resamples, seeds)
     mean, seeds = totals.mean(1), len(block_bits)
     if seeds == 1:
         return mean

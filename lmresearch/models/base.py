@@ -1,7 +1,6 @@
 """The two questions that every model answers."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,3 @@ class LanguageModel(ABC):
     def diagnose(self, tokens: np.ndarray) -> dict[str, Any]:
         """Further metrics of one held-out text."""
         return {}
-
-    @abstractmethod
-    def save(self, folder: Path) -> None:
-        """Write the model into a run's folder."""

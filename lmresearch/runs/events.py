@@ -11,8 +11,10 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from lmresearch.support.console import printable
 from lmresearch.support.files import atomic
 
 EVENTS = "events.out.tfevents.lmresearch"
@@ -24,7 +26,9 @@ class Events:
     def __init__(self, folder: Path, settings: Mapping[str, Any], step: int) -> None:
         """Keep what was logged up to `step`, where the run goes on."""
         self._path = folder / EVENTS
-        kept = [event for event in read_events(folder) if 0 < event.step <= step]
+        kept = [
+            event for event in read_events(folder) if 0 < event.step <= step and _is_curve(event)
+        ]
         flat = {
             k: v if isinstance(v, int | float | str) else json.dumps(v) for k, v in settings.items()
         }
@@ -46,11 +50,20 @@ class Events:
                 summary.value.add(tag=tag, simple_value=math.inf if value > LARGEST else value)
         _append(self._path, [Event(wall_time=time.time(), step=step, summary=summary)])
 
+    def log_text(self, step: int, tag: str, text: str) -> None:
+        block = "".join(f"    {line}\n" for line in printable(text).split("\n"))  # not Markdown
+        _append(self._path, [Event(wall_time=time.time(), step=step, summary=text_pb(tag, block))])
+
 
 def _append(path: Path, events: list[Event]) -> None:
     with path.open("ab") as file:
         for event in events:
             RecordWriter(file).write(event.SerializeToString())
+
+
+def _is_curve(event: Event) -> bool:
+    """What is logged at the end is logged again at the new end."""
+    return all(value.tag.startswith(("train/", "valid/")) for value in event.summary.value)
 
 
 def read_events(folder: Path) -> Iterator[Event]:

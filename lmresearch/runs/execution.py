@@ -16,11 +16,12 @@ from filelock import FileLock, Timeout
 import lmresearch
 from lmresearch.corpus import Corpus, Source
 from lmresearch.evaluation.evaluator import HeldOut, overlap
+from lmresearch.generation.sampling import glimpse
 from lmresearch.runs.events import Events
 from lmresearch.runs.identity import TOKENIZING, code_hash, digest
 from lmresearch.runs.job import Job
 from lmresearch.runs.recipes import recipe_class
-from lmresearch.runs.result import BITS, CONFIG, FORMAT_VERSION, RESULT, TEXT_BLOCKS, read_result
+from lmresearch.runs.result import BITS, CONFIG, FORMAT_VERSION, RESULT, read_result
 from lmresearch.runs.run import Run
 from lmresearch.runs.token_cache import Tokenized, save_arrays, tokenize
 from lmresearch.support.console import note
@@ -79,7 +80,7 @@ class Execution:
     def run(self) -> Run:
         if not self.folder.exists():
             self._mention_older_code()
-        with _exclusive(self.folder):
+        with exclusive(self.folder):
             stored: dict[str, Any] = {}
             with suppress(UserError):
                 stored = read_result(self.folder)
@@ -126,17 +127,17 @@ class Execution:
         model, curves, step, fields, valid_bits = self.recipe.fit(
             data, held_out[0], self.folder, events
         )
+        curves.log_text(step, "sample", glimpse(model, data.tokenizer))
         fields |= {"vocab_size": model.vocab_size, "parameters": model.parameters}
         fields["tokenizer_sha256"] = data.sha256
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for split, text, known, shared in zip(
             SPLITS, held_out, (valid_bits, None), overlaps, strict=True
         ):
             score = text.score(model, known)
             curves.log(step, split, score.metrics)
             fields[split] = score.metrics | {"train_overlap": shared}
-            arrays[f"{split}.token_bits"] = score.token_bits.astype(np.float32)
-            arrays[f"{split}.block_bits"] = score.block_bits(TEXT_BLOCKS)
+            arrays |= score.arrays(split)
         save_arrays(self.folder / BITS, arrays)
         return fields | model.describe()
 
@@ -160,9 +161,7 @@ class Execution:
             "device_name": cpu_name(),
             "threads": thread_count(),
         }
-        with atomic(self.folder / CONFIG) as draft:
-            config = {"format_version": FORMAT_VERSION} | self.job.config()
-            draft.write_text(yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False))
+        write_config(self.folder, self.job)
         result = outline(self.job, status) | fields | self.known
         write_json(
             self.folder / RESULT, result | {"environment": environment | self.recipe.environment()}
@@ -199,12 +198,18 @@ def outline(job: Job, status: str) -> dict[str, Any]:
     }
 
 
+def write_config(folder: Path, job: Job) -> None:
+    with atomic(folder / CONFIG) as draft:
+        config = {"format_version": FORMAT_VERSION} | job.config()
+        draft.write_text(yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False))
+
+
 def cause(error: BaseException) -> str:
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
 @contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     """Wait until no other job is writing the folder, and clear up after one that was killed."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")

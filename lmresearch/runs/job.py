@@ -12,7 +12,7 @@ from lmresearch.runs.options import Option
 from lmresearch.support.errors import UserError
 from lmresearch.support.settings import Count
 
-GROUPS = "data", "tokenizer", "model", "smoothing", "optimizer", "trainer"
+GROUPS = "data", "tokenizer", "model", "smoothing", "embedding", "optimizer", "trainer"
 PATHS = "data.path", "data.valid_path", "data.test_path", "model.path"
 
 

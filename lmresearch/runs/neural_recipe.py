@@ -10,16 +10,18 @@ import torch
 from lmresearch.evaluation import HeldOut
 from lmresearch.models import LanguageModel
 from lmresearch.models.neural import Body, Network, NeuralModel
+from lmresearch.models.neural.causality import require_causal
 from lmresearch.runs import identity
 from lmresearch.runs.events import Events
 from lmresearch.runs.job import Job
 from lmresearch.runs.options import Option
+from lmresearch.runs.projector import write_projector
 from lmresearch.runs.recipes import Fitted, Recipe
 from lmresearch.runs.token_cache import Tokenized
 from lmresearch.support.errors import UserError
 from lmresearch.support.machine import require_memory
 from lmresearch.tokenizers import Tokenizer
-from lmresearch.training import Optimizer, Trainer, TrainerSettings
+from lmresearch.training import Embedding, Optimizer, Trainer, TrainerSettings
 from lmresearch.training.device import choose_device, choose_precision, device_name
 
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
@@ -27,7 +29,7 @@ MAX_WIDTH = 8192  # that `target_parameters` tries
 
 
 class NeuralRecipe(Recipe):
-    groups = *Recipe.groups, "optimizer", "trainer"
+    groups = *Recipe.groups, "embedding", "optimizer", "trainer"
     code = identity.TRAINING
     is_seeded = True
 
@@ -103,7 +105,8 @@ class NeuralRecipe(Recipe):
         self, data: Tokenized, valid: HeldOut, folder: Path, events: Callable[[int], Events]
     ) -> Fitted:
         trainer = self._trainer(data)
-        trainer.resume(folder)
+        require_causal(trainer.network.body)
+        trainer.start(folder, self.job["embedding"].build(Embedding))
         curves, progress = events(trainer.progress.step), trainer.progress
         try:
             model = trainer.fit(valid, folder, curves.log)
@@ -112,7 +115,11 @@ class NeuralRecipe(Recipe):
                 "The GPU is out of memory. Raise trainer.micro_batches, or lower "
                 "trainer.batch_size, trainer.sequence_length or model.width."
             ) from error
+        require_causal(model.body)  # a leak may have started with a weight of 0
         model.save(folder)
+        write_projector(
+            folder, model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer.tokens
+        )
         fields = {
             "train_seconds": progress.seconds,
             "validation_seconds": progress.validation_seconds,

@@ -10,7 +10,6 @@ from lmresearch.support.errors import UserError
 
 FORMAT_VERSION = 1
 RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
-TEXT_BLOCKS = 100  # equal shares of a held-out text, whose bits are stored for the bootstrap
 
 Size = Annotated[int, Meta(ge=0, le=2**62)]
 

@@ -10,6 +10,7 @@ from lmresearch.runs.events import EVENTS
 from lmresearch.runs.execution import Execution
 from lmresearch.runs.job import GENERAL, Job
 from lmresearch.runs.run import Run
+from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic
 
@@ -17,6 +18,11 @@ BUDGETS = {"trainer.max_steps", "trainer.max_epochs", "trainer.max_seconds"}
 
 
 def resume_run(run: Run, overrides: Sequence[str]) -> Run:
+    if run.result["status"] == "finished" and not overrides:
+        note(f"Already finished: {run.folder}")
+        return run
+    if run.result["model"] == "mixture" or "identity" not in run.result:
+        raise UserError(f"{run.folder} has no training to go on with. Start a new run with train.")
     changes, stored = parsed(overrides), run.result["identity"]
     job = _changed(run, changes)
     execution = Execution(job, run.result["parent"])

@@ -1,7 +1,8 @@
 """A stored run, ready to use."""
 
 import json
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,21 +12,25 @@ import numpy as np
 import yaml
 from safetensors import SafetensorError
 
+from lmresearch import generation
 from lmresearch.corpus import Source, Text
-from lmresearch.corpus.reading import COMPRESSED, find_files, read_text
+from lmresearch.corpus.reading import COMPRESSED, find_files, read_text, tidied
 from lmresearch.evaluation import HeldOut, Residual, Score
 from lmresearch.models import LanguageModel
+from lmresearch.models.mixture import Mixture
 from lmresearch.models.ngram import NGramModel
 from lmresearch.models.ngram.arpa_writer import write_arpa
 from lmresearch.runs.job import Job
 from lmresearch.runs.recipes import recipe_class
-from lmresearch.runs.result import CONFIG, read_result
-from lmresearch.runs.token_cache import RESIDUAL, TOKENIZER, load_arrays
+from lmresearch.runs.result import BITS, CONFIG, read_result
+from lmresearch.runs.token_cache import LEXICON, RESIDUAL, TOKENIZER, load_arrays
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic, strict_json
 from lmresearch.tokenizers import Tokenizer
+from lmresearch.tokenizers.lexicon import Lexicon
 
 DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError, yaml.YAMLError
+MIXTURE = "lmresearch.models.mixture.Mixture"
 
 
 class Run:
@@ -71,22 +76,89 @@ class Run:
     def model(self) -> LanguageModel:
         self.job["model"].require_trusted(self.trust)
         with self._reading("model"):
+            if self.job["model"].target == MIXTURE:
+                folders = (self.folder / f"part-{i}" for i in range(len(self.result["weights"])))
+                return Mixture([Run(f, self.trust).model for f in folders], self.result["weights"])
             return recipe_class(self.job["model"]).load(self.job, self.tokenizer, self.folder)
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        with self._reading("lexicon"):
+            return Lexicon.restore(load_arrays(self.folder / LEXICON))
+
+    @cached_property
+    def stored_bits(self) -> dict[str, np.ndarray]:
+        """Among them `valid.token_bits` and `test.token_bits`."""
+        with self._reading("held-out bits"):
+            return load_arrays(self.folder / BITS)
+
+    @cached_property
+    def scorer(self) -> generation.Scorer:
+        return generation.Scorer(self.model, self.tokenizer, self.residual)
+
+    @property
+    def tidies(self) -> bool:
+        return self.job["data"].settings.get("tidy", True)
+
+    def typed(self, text: str) -> str:
+        """Text given as an argument, with its accents as the training text has them."""
+        return unicodedata.normalize("NFC", text) if self.tidies else text
+
+    def score(
+        self, lines: Iterable[str] | str, prompt: str = "", explain: bool = False
+    ) -> list[dict[str, Any]]:
+        """`text`, `bits`, `residual_bits`, `tokens` and `token_bits` for each line on its own."""
+        if isinstance(lines, str):
+            lines = lines.removesuffix("\n").split("\n")
+        clean = ((tidied(line) if self.tidies else line).removesuffix("\n") for line in lines)
+        return [*self.scorer.score(clean, self.typed(prompt), explain)]
+
+    def sample(self, prompt: str = "", tokens: int = 200, **settings: Any) -> str:
+        """The prompt and what follows it. The settings are those of `samples`."""
+        return self.samples(1, prompt, tokens, **settings)[0]
+
+    def samples(
+        self,
+        count: int,
+        prompt: str = "",
+        tokens: int = 200,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float = 1.0,
+        seed: int | None = None,
+    ) -> list[str]:
+        settings = tokens, count, temperature, top_k, top_p, seed
+        return generation.sample(self.model, self.tokenizer, self.typed(prompt), *settings)
+
+    def complete(self, text: str, top: int = 10) -> list[dict[str, Any]]:
+        """The likeliest next words: `word` and `probability`."""
+        words = generation.complete(self.model, self.tokenizer, self.typed(text), _top(top))
+        return [{"word": word, "probability": probability} for word, probability in words]
+
+    def cloze(
+        self, line: str, candidates: Sequence[str] = (), top: int = 10
+    ) -> list[dict[str, Any]]:
+        """The best fillers for `___`: `word`, `probability`, and the line's `bits` and `text`."""
+        fillers = [*map(self.typed, candidates)]
+        return generation.cloze(self.scorer, self.lexicon, self.typed(line), fillers, _top(top))
+
+    def correct(self, line: str, cost: float | None = None, top: int = 5) -> list[dict[str, Any]]:
+        """The best versions of a line: `text`, `edit`, `bits` and the edit's `cost`."""
+        return generation.correct(self.scorer, self.lexicon, self.typed(line), cost, _top(top))
 
     def next_token_probabilities(self, text: str = "") -> np.ndarray:
         """The distribution over the vocabulary after `text`, which starts a line."""
-        return self.model.step(np.array([self.tokenizer.encode(text)], np.int64))[0][0]
+        return self.model.step(np.array([self.tokenizer.encode(self.typed(text))], np.int64))[0][0]
 
     def evaluate(self, path: str | Path | None = None, encoding: str = "utf-8") -> dict[str, Any]:
         """The metrics of `result.json` for a file or, without one, for the run's test text.
 
         The file is tidied, unless the run has `data.tidy=false`.
         """
-        data = self.job["data"].settings
         if path is None:
             text = self.held_out_text("test")
         else:
-            text = read_text(find_files(path, "FILE"), data.get("tidy", True), encoding)
+            text = read_text(find_files(path, "FILE"), self.tidies, encoding)
         return strict_json(self.score_text(text).metrics)
 
     def held_out_text(self, split: str) -> Text:
@@ -115,3 +187,9 @@ class Run:
         with atomic(output) as draft, xopen(draft, "wb", threads=0, format=compression) as file:
             for part in parts:
                 file.write(part)
+
+
+def _top(top: int) -> int:
+    if top < 1:
+        raise UserError("top must be at least 1.")
+    return top

@@ -19,8 +19,11 @@ from lmresearch.support.files import atomic, cache_folder, remove, write_json
 from lmresearch.support.kernels import frozen
 from lmresearch.support.machine import parallel_map
 from lmresearch.tokenizers import Tokenizer
+from lmresearch.tokenizers.lexicon import Lexicon
 
 TOKENIZER, RESIDUAL, TOKENS = "tokenizer.safetensors", "residual.safetensors", "train.bin"
+LEXICON = "lexicon.safetensors"
+FITTED = TOKENIZER, RESIDUAL, LEXICON  # what a run keeps a copy of
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Tokenized:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def copy_to(self, run: Path) -> None:
-        for name in TOKENIZER, RESIDUAL:
+        for name in FITTED:
             with atomic(run / name) as draft:
                 shutil.copyfile(self.folder / name, draft)
 
@@ -74,6 +77,7 @@ def _write(tokenizer: Tokenizer, text: Text, folder: Path) -> Residual:
     residual = Residual.fit(observations)
     save_arrays(folder / TOKENIZER, tokenizer.state())
     save_arrays(folder / RESIDUAL, residual.state())
+    save_arrays(folder / LEXICON, Lexicon.fit(text, tokenizer).state())
     write_json(folder / "checksums.json", _checksums(folder))
     return residual
 
@@ -83,7 +87,7 @@ def _id_type(tokenizer: Tokenizer) -> np.dtype:
 
 
 def _checksums(folder: Path) -> dict[str, int]:
-    sums = dict.fromkeys([TOKENIZER, RESIDUAL, TOKENS], 0)
+    sums = dict.fromkeys([*FITTED, TOKENS], 0)
     for name in sums:
         with (folder / name).open("rb") as file:
             while chunk := file.read(1 << 20):

@@ -23,7 +23,7 @@ def word_level(tokens: Strings, pattern: str) -> dict[str, Any]:
 def bpe(tokens: Strings, merges: np.ndarray, pattern: str, alphabet: str) -> dict[str, Any]:
     splitter, decoder = _split(pattern), BYTE_LEVEL
     if alphabet == "byte":
-        visible = _visible_bytes()
+        visible = visible_bytes()
         names = [token.decode("latin-1").translate(visible) for token in tokens.tolist()]
         splitter = {"type": "Sequence", "pretokenizers": [splitter, BYTE_LEVEL]}
     else:
@@ -64,7 +64,7 @@ def _numbered(names: list[str]) -> dict[str, int]:
     return vocabulary
 
 
-def _visible_bytes() -> dict[int, int]:
+def visible_bytes() -> dict[int, int]:
     """The format writes each blank or unprintable byte as a character from U+0100 on."""
     hidden = [byte for byte in range(256) if byte == ord(" ") or not chr(byte).isprintable()]
     return {byte: 256 + i for i, byte in enumerate(hidden)}

@@ -16,6 +16,7 @@ from lmresearch.corpus import Block, Text
 from lmresearch.support.errors import UserError
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.base import Dropped, Encoding, Ids, Tokenizer
+from lmresearch.tokenizers.huggingface import visible_bytes
 
 NEEDS_EXTRA = 'tokenizer=pretrained needs an extra. In the checkout: pip install ".[pretrained]"'
 
@@ -72,8 +73,9 @@ class Pretrained(Tokenizer):
         names = [self._inner.id_to_token(i) or "" for i in range(size)]
         newline = self._inner.encode("\n", add_special_tokens=False).ids
         self.eos = newline[0] if len(newline) == 1 and self._line(newline) == "\n" else size
-        names[self.eos : self.eos + 1] = ["\n"]
-        self.tokens = Strings.of(name.encode() for name in names)
+        spellings = _spellings(names, spec)
+        spellings[self.eos : self.eos + 1] = [b"\n"]
+        self.tokens = Strings.of(spellings)
         unknown = spec["model"].get("unk_token")
         self.unk = self._inner.token_to_id(unknown) if unknown else spec["model"].get("unk_id")
 
@@ -110,6 +112,21 @@ class Pretrained(Tokenizer):
 
     def huggingface(self) -> dict[str, Any]:
         return json.loads(self._json.tobytes())
+
+
+def _spellings(names: list[str], spec: dict[str, Any]) -> list[bytes]:
+    """The bytes that each token adds to a text, by the three common ways of naming tokens."""
+    if "ByteLevel" in json.dumps(spec.get("decoder")):
+        hidden = {shown: byte for byte, shown in visible_bytes().items()}
+        return [name.translate(hidden).encode("latin-1", "replace") for name in names]
+    if prefix := spec["model"].get("continuing_subword_prefix"):
+        return [(n[len(prefix) :] if n.startswith(prefix) else f" {n}").encode() for n in names]
+    return [
+        bytes.fromhex(name[3:5])
+        if re.fullmatch("<0x[0-9A-F]{2}>", name)
+        else name.replace("▁", " ").encode()
+        for name in names
+    ]
 
 
 def pieces(line: str) -> list[str]:

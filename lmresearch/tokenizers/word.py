@@ -50,7 +50,7 @@ class Word(Tokenizer):
         self._room = vocab_size and vocab_size - 2
 
     def fit(self, text: Text) -> None:
-        words, counts = count_pieces(text, self._pieces)
+        words, counts = count_pieces(text, self.pieces)
         if self.lowercase:
             words, ids = distinct(_lowered(words))
             counts = np.bincount(ids, counts).astype(np.int64)
@@ -76,7 +76,7 @@ class Word(Tokenizer):
         self._classes[self.eos] = LINE_EDGE
 
     def analyse(self, block: Block) -> Encoding:
-        pieces = self._pieces(block)
+        pieces = self.pieces(block)
         if self.lowercase:
             forms, form = distinct(pieces)
             lowered = _lowered(forms)
@@ -98,7 +98,7 @@ class Word(Tokenizer):
             dropped["case"] = Dropped(known, cases[form[known]], ids[known])
         return Encoding(ids, dropped)
 
-    def _pieces(self, block: Block) -> Strings:
+    def pieces(self, block: Block) -> Strings:
         pieces = SPLITTERS[self.split](block)
         return _rejoin_unknown(pieces) if self.split == "punctuation" else pieces
 

@@ -1,7 +1,17 @@
 """One trainer for every neural body."""
 
+from lmresearch.training.embeddings import Embedding, SkipGram
 from lmresearch.training.optimizers import SGD, AdamW, Muon, Optimizer
 from lmresearch.training.settings import TrainerSettings
 from lmresearch.training.trainer import Trainer
 
-__all__ = ["SGD", "AdamW", "Muon", "Optimizer", "Trainer", "TrainerSettings"]
+__all__ = [
+    "SGD",
+    "AdamW",
+    "Embedding",
+    "Muon",
+    "Optimizer",
+    "SkipGram",
+    "Trainer",
+    "TrainerSettings",
+]

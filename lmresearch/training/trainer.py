@@ -18,6 +18,7 @@ from lmresearch.support.errors import Diverged
 from lmresearch.training.batches import Batch, Batches
 from lmresearch.training.checkpoint import CHECKPOINT, Progress, TrainingState
 from lmresearch.training.device import choose_device, choose_precision
+from lmresearch.training.embeddings import Embedding
 from lmresearch.training.interrupts import deferred_interrupts
 from lmresearch.training.optimizers import Optimizer
 from lmresearch.training.settings import TrainerSettings
@@ -52,8 +53,6 @@ class Trainer:
         self.batches = Batches(tokens, settings.batch_size, length, seed, body.carries_state, eos)
         self.steps = settings.step_budget(self.batches.steps_per_epoch)
 
-        if settings.unigram_bias:
-            network.head.bias.data.copy_(_log_unigrams(tokens, body.vocab_size))
         # Added to the head's dense gradient, a sparse one saves two passes over the table.
         body.embedding.sparse = body.tied and self.device.type == "cpu"
         self.network = network.to(self.device).train()
@@ -71,9 +70,30 @@ class Trainer:
     def progress(self) -> Progress:
         return self.state.progress
 
-    def resume(self, folder: Path) -> None:
+    def start(self, folder: Path, embedding: Embedding) -> None:
+        """From the folder's checkpoint or, without one, from what the training text suggests."""
         if (folder / CHECKPOINT).exists():
             self.state.load(folder)
+            return
+        began, tokens, table = (
+            time.perf_counter(),
+            self.batches.tokens,
+            self.network.body.embedding.weight,
+        )
+        parts = np.array_split(tokens, len(tokens) // 2**22 + 1)
+        counts = sum((np.bincount(p, minlength=len(table)) for p in parts), np.zeros(len(table)))
+        if self.settings.unigram_bias:
+            self.network.head.bias.data.copy_(
+                torch.from_numpy(np.log((counts + 1) / (counts + 1).mean()))
+            )
+        if (
+            vectors := embedding.vectors(tokens, counts, table.shape[1], self.batches.seed)
+        ) is not None:
+            table.data.copy_(
+                torch.from_numpy(vectors / vectors.std()) * float(table.detach().std())
+            )
+            self.progress.seconds = self.progress.logged_seconds = time.perf_counter() - began
+        self.state.averaged.load_weights(self.network.weights())
 
     def fit(self, valid: HeldOut, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
@@ -83,7 +103,7 @@ class Trainer:
             progress_bar("training") as show,
             tf32(self.device, allowed=self.dtype != torch.float32),
         ):
-            while not self._is_over():
+            while not (self.state.best and self._is_over()):
                 began = time.perf_counter()
                 lr, norm = self._step(self.batches[progress.step])
                 progress.seconds += time.perf_counter() - began
@@ -211,12 +231,6 @@ class Trainer:
                 f"Training diverged at step {self.progress.step} ({bits_per_token:.4g} bits per "
                 "token). Lower optimizer.lr or trainer.clip_norm."
             )
-
-
-def _log_unigrams(tokens: np.ndarray, vocab_size: int) -> Tensor:
-    parts = np.array_split(tokens, len(tokens) // 2**22 + 1)
-    counts = sum((np.bincount(part, minlength=vocab_size) for part in parts), np.ones(vocab_size))
-    return torch.from_numpy(np.log(counts / counts.mean()))
 
 
 def _clip(gradients: list[Tensor], limit: float | None) -> Tensor:

@@ -105,9 +105,9 @@ def test_zero_probabilities_are_counted_and_leave_valid_json(train):
 def test_blocks_add_up_to_the_whole(train):
     run = train()
     score = run.score_text(run.held_out_text("test"))
-    assert score.block_bits(100).sum() / score.metrics["bytes"] == pytest.approx(
-        run.result["test"]["bits_per_byte"]
-    )
+    assert score.blocks.total_bits(score.token_bits).sum() / score.metrics[
+        "bytes"
+    ] == pytest.approx(run.result["test"]["bits_per_byte"])
 
 
 def test_overlap_is_the_share_of_bytes_in_repeated_lines():

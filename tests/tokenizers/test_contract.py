@@ -99,7 +99,7 @@ def test_cutting_one_long_line_into_blocks_changes_nothing(tokenizer, monkeypatc
 
 @given(text=texts)
 def test_the_splitters_agree_with_their_patterns(text):
-    splitters = [(Word(split)._pieces, pattern) for split, pattern in word.PATTERNS.items()]
+    splitters = [(Word(split).pieces, pattern) for split, pattern in word.PATTERNS.items()]
     for split, pattern in [*splitters, (bpe.WORDS, bpe.WORD_PATTERN)]:
         assert [p.decode() for p in split(Block.of(text)).tolist()] == regex.findall(pattern, text)
 

@@ -5,7 +5,7 @@ from lmresearch.models.neural.feedforward import DAN, FeedForward
 from lmresearch.models.neural.model import NeuralModel
 from lmresearch.models.neural.network import Network
 from lmresearch.models.neural.ops import Linear
-from lmresearch.models.neural.recurrent import GRU, LSTM, Elman, Recurrent
+from lmresearch.models.neural.recurrent import GRU, LSTM, Cell, Elman, Recurrent
 from lmresearch.models.neural.transformer import Transformer
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "GRU",
     "LSTM",
     "Body",
+    "Cell",
     "Elman",
     "FeedForward",
     "Linear",

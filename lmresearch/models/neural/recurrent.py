@@ -11,6 +11,24 @@ from lmresearch.models.neural.body import Body, State, Windows
 from lmresearch.support.settings import Rate
 
 
+class Cell(Body):
+    """A new recurrent cell: define `step`, and it is unrolled over time."""
+
+    def initial_state(self, batch: int) -> State:
+        return (self.embedding.weight.new_zeros(batch, self.width),)
+
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        """From one embedding (batch, input_size) to one output (batch, width)."""
+        raise NotImplementedError
+
+    def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        outputs = []
+        for x in self.embed(tokens).unbind(1):
+            output, state = self.step(x, state)
+            outputs.append(output)
+        return self.drop(torch.stack(outputs, dim=1)), state
+
+
 class Recurrent(Body):
     """Layers of one of PyTorch's fused cells, with the dropouts of Merity et al. (2017)."""
 

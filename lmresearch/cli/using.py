@@ -1,0 +1,167 @@
+"""The commands that use one trained run."""
+
+import sys
+from collections.abc import Iterable
+from json import dumps
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from cyclopts import Parameter
+
+import lmresearch
+from lmresearch.support.console import metrics_line, printable
+
+Trust = Annotated[
+    tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
+]
+Line = Annotated[str, Parameter(allow_leading_hyphen=True)]
+SURPRISAL_COLOURS = (2, "green"), (6, "cyan"), (10, "yellow"), (14, "red")  # below so many bits
+
+
+def evaluate(
+    run: Path,
+    file: str | None = None,
+    /,
+    *,
+    json: bool = False,
+    encoding: str = "utf-8",
+    trust: Trust = (),
+) -> None:
+    """Score a file, or the run's test text, with the metrics of result.json."""
+    metrics = lmresearch.load(run, trust).evaluate(file, encoding)
+    if json:
+        _print([metrics], json)
+    else:
+        print(metrics_line(metrics))
+
+
+def score(
+    run: Path,
+    file: Path | None = None,
+    /,
+    *,
+    prompt: Line = "",
+    explain: bool = False,
+    json: bool = False,
+    encoding: str = "utf-8",
+    trust: Trust = (),
+) -> None:
+    """Score each line of a file, or of standard input, on its own: bits, tokens, text.
+
+    Parameters
+    ----------
+    prompt
+        Score each line as what follows this text.
+    explain
+        Show each token with its bits and, for an n-gram, the order that matched.
+    """
+    from lmresearch.corpus.reading import read_lines
+
+    loaded = lmresearch.load(run, trust)
+    for lines in read_lines(file, loaded.tidies, encoding):
+        records = loaded.scorer.score(lines, loaded.typed(prompt), explain, by_token=json)
+        if explain and not json:
+            _explain(records)
+        else:
+            _print(records, json, "{bits:.3f}\t{tokens}\t{text}")
+
+
+def sample(
+    run: Path,
+    /,
+    *,
+    prompt: Line = "",
+    tokens: int = 200,
+    count: int = 1,
+    temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float = 1.0,
+    seed: int | None = None,
+    json: bool = False,
+    trust: Trust = (),
+) -> None:
+    """Draw text from the model, going on past line ends.
+
+    Parameters
+    ----------
+    count
+        How many samples to draw side by side.
+    temperature
+        0 always takes the likeliest token.
+    """
+    texts = lmresearch.load(run, trust).samples(
+        count, prompt, tokens, temperature, top_k, top_p, seed
+    )
+    if json:
+        _print(({"text": text} for text in texts), json)
+    else:
+        print(printable("\n-----\n".join(texts)))
+
+
+def complete(
+    run: Path, text: Line, /, *, top: int = 10, json: bool = False, trust: Trust = ()
+) -> None:
+    """List the likeliest next words, with their probabilities."""
+    _print(lmresearch.load(run, trust).complete(text, top), json, "{probability:.4f}\t{word}")
+
+
+def cloze(
+    run: Path, text: Line, /, *candidates: str, top: int = 10, json: bool = False, trust: Trust = ()
+) -> None:
+    """Rank fillers for ___ by the probability of the whole line."""
+    records = lmresearch.load(run, trust).cloze(text, candidates, top)
+    _print(records, json, "{probability:.4f}\t{word}")
+
+
+def correct(
+    run: Path,
+    text: Line,
+    /,
+    *,
+    cost: float | None = None,
+    top: int = 5,
+    json: bool = False,
+    trust: Trust = (),
+) -> None:
+    """Rank a line and its versions one edit away, best first.
+
+    Parameters
+    ----------
+    cost
+        The bits that any edit must save. By default it depends on what the edit takes out.
+    """
+    records = lmresearch.load(run, trust).correct(text, cost, top)
+    _print(records, json, "{bits:.1f} + {cost:.1f}\t{text}\t({edit})")
+
+
+def export(
+    run: Path, /, *, format: Literal["arpa", "tokenizer"], output: Path, trust: Trust = ()
+) -> None:
+    """Write a count model as an ARPA file, or the tokenizer as a Hugging Face tokenizer.json."""
+    lmresearch.load(run, trust).export(format, output)
+
+
+def _print(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> None:
+    """One line for each record. In JSON, an infinite number is null."""
+    if json:
+        text = msgspec.json.Encoder().encode_lines(records).decode()
+    else:
+        text = "".join([layout.format_map(record) + "\n" for record in records])
+    sys.stdout.write(printable(text, escape=(lambda c: dumps(c)[1:-1]) if json else None))
+    sys.stdout.flush()
+
+
+def _explain(records: Iterable[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    for record in records:
+        line = Text(f"{record['bits']:.3f}\t")
+        for i, (piece, bits) in enumerate(zip(record["pieces"], record["token_bits"], strict=True)):
+            colour = next((c for limit, c in SURPRISAL_COLOURS if bits < limit), "bold magenta")
+            order = f", {record['orders'][i]}-gram" if "orders" in record else ""
+            line.append("<eos>" if piece == "\n" else printable(piece).replace(" ", "␣"), colour)
+            line.append(f"[{bits:.1f}{order}] ", "dim")
+        console.print(line)

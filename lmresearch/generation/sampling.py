@@ -1,0 +1,123 @@
+"""Drawing text from a model, token by token."""
+
+import numpy as np
+
+from lmresearch.models import LanguageModel
+from lmresearch.support.errors import UserError
+from lmresearch.support.strings import Strings
+from lmresearch.tokenizers import Tokenizer, Word
+
+MAX_CELLS = 1 << 28  # of samples times the vocabulary or the tokens
+
+# UTF-8 as an automaton. A state is the range that the next byte must lie in, and where it leads.
+WHOLE, BROKEN = 0, 8
+CONTINUATIONS = {
+    1: (0x80, 0xBF, WHOLE),
+    2: (0x80, 0xBF, 1),
+    3: (0x80, 0xBF, 2),
+    4: (0xA0, 0xBF, 1),  # not too long a form
+    5: (0x80, 0x9F, 1),  # not a surrogate
+    6: (0x90, 0xBF, 2),
+    7: (0x80, 0x8F, 2),  # not beyond U+10FFFF
+}
+LEADS = [(0, 0x7F, WHOLE), (0xC2, 0xDF, 1), (0xE1, 0xEF, 2), (0xF1, 0xF3, 3)]
+LEADS += [(0xE0, 0xE0, 4), (0xED, 0xED, 5), (0xF0, 0xF0, 6), (0xF4, 0xF4, 7)]
+
+
+def sample(
+    model: LanguageModel,
+    tokenizer: Tokenizer,
+    prompt: str,
+    tokens: int,
+    count: int,
+    temperature: float,
+    top_k: int | None,
+    top_p: float,
+    seed: int | None,
+) -> list[str]:
+    """`count` texts, each the prompt and `tokens` more tokens. Temperature 0 takes the likeliest."""
+    if not (tokens >= 0 and count >= 1 and 0 <= temperature < np.inf and 0 < top_p <= 1):
+        raise UserError("Sampling needs tokens >= 0, count >= 1, temperature >= 0, 0 < top-p <= 1.")
+    if (top_k is not None and top_k < 1) or (seed or 0) < 0:
+        raise UserError("Sampling needs top-k >= 1 and seed >= 0.")
+    if count * max(model.vocab_size, tokens) > MAX_CELLS:
+        raise UserError("That is too much to sample at once. Lower the count or the tokens.")
+
+    after = _utf8_transitions(tokenizer.tokens)
+    allowed = (after != BROKEN) & (np.arange(model.vocab_size) != tokenizer.unk)
+    context, first, kept = tokenizer.encode(prompt), allowed[WHOLE], prompt
+    if tokens and context and tokenizer.tokens[np.array(context[-1:])].tolist() == [b" "]:
+        # Where words carry their own space, a lone one says that no common word follows.
+        spaced = first & (tokenizer.tokens.data.take(tokenizer.tokens.starts, mode="clip") == 32)
+        if spaced.sum() > 1 and prompt.endswith(" "):
+            context, first, kept = context[:-1], spaced, prompt[:-1]
+
+    random, drawn = np.random.default_rng(seed), np.empty((count, tokens), np.int64)
+    unread, state, utf8 = (
+        np.tile(np.array(context, np.int64), (count, 1)),
+        None,
+        np.zeros(count, int),
+    )
+    for t in range(tokens):
+        p, state = model.step(unread, state)
+        mask = allowed[utf8] if t else first
+        drawn[:, t] = _draw(_shaped(p * mask, mask, temperature, top_k, top_p), random)
+        unread, utf8 = drawn[:, t : t + 1], after[utf8, drawn[:, t]]
+    return [kept + _spelled(tokenizer, kept, row) for row in drawn]
+
+
+def glimpse(model: LanguageModel, tokenizer: Tokenizer) -> str:
+    """A short sample for the logs, which takes about as long under any vocabulary."""
+    tokens = min(max(500_000 // model.vocab_size, 8), 100)
+    return sample(model, tokenizer, "", tokens, 1, 1.0, None, 1.0, seed=0)[0]
+
+
+def _shaped(
+    p: np.ndarray, mask: np.ndarray, temperature: float, top_k: int | None, top_p: float
+) -> np.ndarray:
+    highest = p.max(1, keepdims=True)
+    if not highest.all():  # an unsmoothed model may know only tokens that are ruled out
+        p, highest = np.where(highest > 0, p, mask), np.where(highest > 0, highest, 1)
+    if temperature == 0 or top_k == 1:
+        return np.arange(p.shape[1]) == p.argmax(1)[:, None]
+    if temperature != 1:
+        p = (p / highest) ** (1 / temperature)
+    if top_p < 1 or (top_k and top_k < p.shape[1]):
+        falling = np.sort(p, axis=1)[:, ::-1][:, :top_k]
+        mass = falling.cumsum(1)
+        last = (mass < top_p * mass[:, -1:]).sum(1, keepdims=True)
+        least = np.take_along_axis(falling, last, 1)
+        tied, room = p == least, last + 1 - (p > least).sum(1, keepdims=True)
+        p = p * ((p > least) | (tied & (tied.cumsum(1) <= room)))
+    return p
+
+
+def _draw(weights: np.ndarray, random: np.random.Generator) -> list[int]:
+    totals = weights.cumsum(1)
+    points = random.random(len(totals)) * totals[:, -1]
+    return [row.searchsorted(point, "right") for row, point in zip(totals, points, strict=True)]
+
+
+def _spelled(tokenizer: Tokenizer, prompt: str, ids: np.ndarray) -> str:
+    if not isinstance(tokenizer, Word):
+        # Only the last character can be incomplete.
+        return tokenizer.tokens[ids].joined().tobytes().decode(errors="ignore")
+    text = tokenizer.decode(ids)
+    return " " * bool(prompt[-1:].strip() and text[:1].strip()) + text
+
+
+def _utf8_transitions(tokens: Strings) -> np.ndarray:
+    """The state that each token leads to from each state."""
+    step = np.full((BROKEN + 1, 256), BROKEN, np.uint8)
+    for state, (low, high, following) in [*CONTINUATIONS.items(), *((WHOLE, x) for x in LEADS)]:
+        step[state, low : high + 1] = following
+    after = np.tile(np.arange(BROKEN, dtype=np.uint8)[:, None], len(tokens))
+    unfinished, offset = np.arange(len(tokens)), 0
+    while len(
+        unfinished := unfinished[tokens.starts[unfinished] + offset < tokens.ends[unfinished]]
+    ):
+        after[:, unfinished] = step[
+            after[:, unfinished], tokens.data[tokens.starts[unfinished] + offset]
+        ]
+        offset += 1
+    return after

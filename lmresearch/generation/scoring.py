@@ -1,0 +1,104 @@
+"""Scoring lines, each as a text of its own."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmresearch.corpus import Block
+from lmresearch.evaluation import Residual
+from lmresearch.models import LanguageModel
+from lmresearch.models.ngram import NGramModel
+from lmresearch.support.errors import UserError
+from lmresearch.tokenizers import Tokenizer
+
+BATCH_CHARACTERS = 1 << 20
+
+
+class Scored(NamedTuple):
+    """Line i is scored over the tokens from `starts[i]` to `ends[i]`."""
+
+    ids: np.ndarray
+    bits: np.ndarray
+    residual_bits: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+    def by_line(self, values: np.ndarray) -> np.ndarray:
+        edges = np.stack([self.starts, self.ends], axis=1).ravel()
+        return np.add.reduceat(values, edges[:-1])[::2]
+
+
+@dataclass
+class Scorer:
+    model: LanguageModel
+    tokenizer: Tokenizer
+    residual: Residual
+
+    def total_bits(self, lines: Sequence[str]) -> np.ndarray:
+        """With the residual bits, so that lines of different words can be compared."""
+        scored = (self._score(batch, "") for batch in _batches(lines, BATCH_CHARACTERS))
+        return np.concatenate([part.by_line(part.bits + part.residual_bits) for part in scored])
+
+    def score(
+        self, lines: Iterable[str], prompt: str = "", explain: bool = False, by_token: bool = True
+    ) -> Iterator[dict[str, Any]]:
+        """One record for each line. An impossible token has infinite bits."""
+        # A prompt of several lines is one context, so each line then needs a pass of its own.
+        size = 0 if "\n" in prompt else BATCH_CHARACTERS
+        for batch in _batches(lines, size, extra=len(prompt)):
+            scored = self._score(batch, prompt)
+            details = {"token_bits": scored.bits.tolist()} if by_token or explain else {}
+            if explain:
+                tokens = self.tokenizer.tokens[scored.ids].tolist()
+                details["pieces"] = [token.decode(errors="backslashreplace") for token in tokens]
+                if isinstance(self.model, NGramModel):
+                    details["orders"] = self.model.matched_orders(scored.ids, bool(size)).tolist()
+            sums = scored.by_line(scored.bits), scored.by_line(scored.residual_bits)
+            columns = (column.tolist() for column in (*sums, scored.starts, scored.ends))
+            for text, bits, residual, start, end in zip(batch, *columns, strict=True):
+                record = {
+                    "text": text,
+                    "bits": bits,
+                    "residual_bits": residual,
+                    "tokens": end - start,
+                }
+                for key, values in details.items():
+                    record[key] = values[start:end]
+                yield record
+
+    def _score(self, lines: list[str], prompt: str) -> Scored:
+        texts = [joined(prompt, line) for line in lines] if prompt else lines
+        encoding = self.tokenizer.analyse(Block.of("\n".join(texts) + "\n"))
+        ids, per_text = encoding.ids, prompt.count("\n") + 1
+        ends = np.flatnonzero(ids == self.tokenizer.eos)[per_text - 1 :: per_text] + 1
+        if len(ends) != len(lines):
+            raise UserError("A line to score cannot have a line end inside it. Split it first.")
+        starts = np.append(0, ends[:-1])
+        # Scoring starts at the first token that is not the prompt's own.
+        shared = np.ones(len(starts), bool)
+        for token in self.tokenizer.encode(prompt) if prompt else ():
+            shared &= (ids[starts] == token) & (starts < ends - 1)
+            starts += shared
+        bits = 0.0 - self.model.log2_probabilities(ids, by_line=per_text == 1)
+        return Scored(ids, bits, self.residual.bits(encoding), starts, ends)
+
+
+def joined(before: str, after: str) -> str:
+    """With a space between, where a word would otherwise run into the text before it."""
+    apart = before[-1:].strip() and after[:1].isalnum()
+    return before + " " * bool(apart and unicodedata.east_asian_width(after[0]) != "W") + after
+
+
+def _batches(lines: Iterable[str], characters: int, extra: int = 0) -> Iterator[list[str]]:
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        size += len(line) + extra + 1
+        if size > characters:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,64 @@
+"""The common words of a training text, whatever the model's own tokens are."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from lmresearch.corpus import Block, Text
+from lmresearch.support.string_table import distinct
+from lmresearch.support.strings import Strings
+from lmresearch.tokenizers.base import Tokenizer, most_frequent
+from lmresearch.tokenizers.word import Word
+
+SAMPLE_BLOCKS, SAMPLE_BLOCK_BYTES = 32, 1 << 17
+MAX_WORDS = 30_000
+
+
+def word_splitter(tokenizer: Tokenizer) -> Word:
+    return tokenizer if isinstance(tokenizer, Word) else Word()
+
+
+def is_word(text: str) -> bool:
+    return text != "<unk>" and any(map(str.isalnum, text))
+
+
+@dataclass
+class Lexicon:
+    strings: Strings  # the commonest first
+    counts: np.ndarray
+
+    @classmethod
+    def fit(cls, text: Text, tokenizer: Tokenizer) -> Self:
+        """From blocks spread over the text, so that the cost does not grow with it."""
+        step = math.ceil(len(text) / SAMPLE_BLOCK_BYTES / SAMPLE_BLOCKS)
+        blocks = [*text.blocks(SAMPLE_BLOCK_BYTES)][::step]
+        sample = Block(np.concatenate([block.data for block in blocks]))
+        words, ids = distinct(word_splitter(tokenizer).pieces(sample))
+        counts = np.bincount(ids) * (words.lengths <= 100)
+        chosen = most_frequent(counts, 1, MAX_WORDS)
+        return cls(words[chosen], counts[chosen])
+
+    @cached_property
+    def bits(self) -> dict[str, float]:
+        """Each word's and mark's surprisal without any context, the commonest first."""
+        surprisals = np.log2(self.counts.sum() / self.counts).tolist()
+        return dict(zip((word.decode() for word in self.strings.tolist()), surprisals, strict=True))
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [*filter(is_word, self.bits)]
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            "bytes": self.strings.joined(),
+            "lengths": self.strings.lengths,
+            "counts": self.counts,
+        }
+
+    @classmethod
+    def restore(cls, state: Mapping[str, np.ndarray]) -> Self:
+        return cls(Strings.checked(state["bytes"], state["lengths"]), state["counts"])
