@@ -1,6 +1,9 @@
 _target_: lmresearch.training.TrainerSettings
 device: auto  # cpu, cuda or cuda:N
 precision: auto  # fp32 or bf16; auto is bf16 where the hardware has it natively
+compile: false  # torch.compile the body
+tokens_on_device: false  # keep the training tokens on the GPU, if they fit
+jobs_per_device: 1  # in a parallel sweep
 
 # Training ends at the first of these that is reached.
 max_steps: null

@@ -4,6 +4,7 @@ import codecs
 from collections import Counter
 from functools import lru_cache
 from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -30,50 +31,92 @@ def complete(
         return [*islice((pair for pair in words if is_word(pair[0]) and pair[1]), top)]
     starts_line = text[-1:] in ("", "\n")
     found = _search(
-        model, tokenizer, context[0, -CONTEXT_TOKENS:], starts_line, top, max(beam, top)
+        model, tokenizer, context[0, -CONTEXT_TOKENS:].tolist(), starts_line, top, max(beam, top)
     )
     return [(word, p) for word, p in found.most_common(top) if p]
+
+
+class Path(NamedTuple):
+    tokens: list[int]
+    chance: float
+    spelled: bytes  # past the end of the text
 
 
 def _search(
     model: LanguageModel,
     tokenizer: Tokenizer,
-    context: np.ndarray,
+    context: list[int],
     starts_line: bool,
     top: int,
     beam: int,
 ) -> Counter:
     """A beam search. A word's probability is that of its tokens, then of any that ends it."""
     spellings, closing = _spellings(tokenizer), _closing(tokenizer)
-    found: Counter = Counter()
-    paths, chance, spelled = context[None], np.ones(1), [b""]
+    found: Any = Counter()
+    paths = _beginnings(model, tokenizer, context)
     for _ in range(MAX_WORD_TOKENS):
-        p = model.step(paths)[0] * chance[:, None]
-        if tokenizer.unk is not None:
-            p[:, tokenizer.unk] = 0
-        for row, data in enumerate(spelled):
-            word, _, cut = _parsed(data)
+        open_paths: list[Path] = []
+        for path in paths:
+            word, ended, _ = _parsed(path.spelled)
+            if starts_line or path.spelled[:1] in (b"", b" "):
+                if word and ended:  # a token may hold the end of the word, and more
+                    found[word] += path.chance
+                elif not ended and len(open_paths) < beam:
+                    open_paths.append(path)
+        if not open_paths:
+            break
+        p = _extended(model, tokenizer, open_paths)
+        for row, path in enumerate(open_paths):
+            word, _, cut = _parsed(path.spelled)
             if word and not cut:
                 found[word] += float(p[row, closing].sum())
                 p[row, closing] = 0
         floor = found.most_common(top)[-1][1] / 10 if len(found) >= top else 0
         best = np.flatnonzero(p > floor)
         best = best[np.argsort(-p.flat[best], kind="stable")[: 4 * beam]]
-        kept = []
-        for row, token in zip(*np.unravel_index(best, p.shape), strict=True):
-            data = spelled[row] + spellings[token]
-            word, ended, _ = _parsed(data)
-            if not (starts_line or data[:1] == b" "):
-                continue
-            if word and ended:  # a token may hold the end of the word, and more
-                found[word] += float(p[row, token])
-            elif not ended and len(kept) < beam:
-                kept.append((row, token, data))
-        if not kept:
-            break
-        rows, tokens, spelled = map(list, zip(*kept, strict=True))
-        paths, chance = np.column_stack([paths[rows], tokens]), p[rows, tokens]
+        paths = [
+            Path(
+                [*open_paths[row].tokens, token],
+                float(p[row, token]),
+                open_paths[row].spelled + spellings[token],
+            )
+            for row, token in zip(*np.unravel_index(best, p.shape), strict=True)
+        ]
     return found
+
+
+def _beginnings(model: LanguageModel, tokenizer: Tokenizer, context: list[int]) -> list[Path]:
+    """The text as it is and, where tokens span spaces, with a last token that runs on past it."""
+    spellings, paths, tail, before = _spellings(tokenizer), [Path(context, 1.0, b"")], b"", 1.0
+    for start in reversed(
+        range(len(context)) if getattr(tokenizer, "across_spaces", False) else ()
+    ):
+        tail = spellings[context[start]] + tail
+        if b"\n" in tail or len(tail) > tokenizer.tokens.lengths.max():
+            break
+        p = model.step(np.array([context[:start]], np.int64))[0][0]
+        if not (before := before * p[context[start]]):
+            break
+        paths += [
+            Path([*context[:start], token], float(p[token] / before), spelling[len(tail) :])
+            for token, spelling in enumerate(spellings)
+            if spelling.startswith(tail) and spelling != tail
+        ]
+    total = sum(path.chance for path in paths)
+    return sorted(
+        (path._replace(chance=path.chance / total) for path in paths), key=lambda path: -path.chance
+    )
+
+
+def _extended(model: LanguageModel, tokenizer: Tokenizer, paths: list[Path]) -> np.ndarray:
+    """The chance of each path with each known token after it."""
+    p = np.empty((len(paths), model.vocab_size))
+    for length in {len(path.tokens) for path in paths}:
+        rows = [row for row, path in enumerate(paths) if len(path.tokens) == length]
+        p[rows] = model.step(np.array([paths[row].tokens for row in rows], np.int64))[0]
+    if tokenizer.unk is not None:
+        p[:, tokenizer.unk] = 0
+    return p * np.array([[path.chance] for path in paths])
 
 
 def _parsed(data: bytes) -> tuple[str, bool, bool]:

@@ -35,7 +35,7 @@ def sample(
     top_p: float,
     seed: int | None,
 ) -> list[str]:
-    """`count` texts, each the prompt and `tokens` more tokens. Temperature 0 takes the likeliest."""
+    """`count` texts, each the prompt and `tokens` more tokens. Temperature 0 is greedy."""
     if not (tokens >= 0 and count >= 1 and 0 <= temperature < np.inf and 0 < top_p <= 1):
         raise UserError("Sampling needs tokens >= 0, count >= 1, temperature >= 0, 0 < top-p <= 1.")
     if (top_k is not None and top_k < 1) or (seed or 0) < 0:
@@ -111,8 +111,11 @@ def _utf8_transitions(tokens: Strings) -> np.ndarray:
     step = np.full((BROKEN + 1, 256), BROKEN, np.uint8)
     for state, (low, high, following) in [*CONTINUATIONS.items(), *((WHOLE, x) for x in LEADS)]:
         step[state, low : high + 1] = following
-    after = np.tile(np.arange(BROKEN, dtype=np.uint8)[:, None], len(tokens))
-    unfinished, offset = np.arange(len(tokens)), 0
+    # A token in ASCII is right at a character's end, and wrong anywhere else.
+    after = np.full((BROKEN, len(tokens)), BROKEN, np.uint8)
+    after[WHOLE], wide = WHOLE, np.flatnonzero(tokens.joined() >= 0x80)
+    unfinished, offset = np.unique(np.cumsum(tokens.lengths).searchsorted(wide, "right")), 0
+    after[:, unfinished] = np.arange(BROKEN)[:, None]
     while len(
         unfinished := unfinished[tokens.starts[unfinished] + offset < tokens.ends[unfinished]]
     ):

@@ -140,7 +140,7 @@ def _flags(results: list[Row], reference: Row, split: str) -> dict[str, bool]:
 def _pooled(group: list[Entry], split: str) -> Row:
     """The first seed's result, with the mean over seeds of whatever varies."""
     results = [entry.result for entry in group]
-    row = results[0] | {"runs": [str(entry.folder) for entry in group], "seeds": len(group)}
+    row: Row = results[0] | {"runs": [str(entry.folder) for entry in group], "seeds": len(group)}
     row["tags"] = [*dict.fromkeys(tag for result in results for tag in result["tags"])]
     for part in dict.fromkeys(["valid", "test", split]):
         row[part] = row[part] | {"spread": None}

@@ -73,7 +73,7 @@ def ordered(rows: list[Row], key: str, descending: bool) -> list[Row]:
 
 def _comparable(value: Any) -> tuple[int, Any]:
     if isinstance(value, bool) or value is None or value is ABSENT:
-        return 1, {True: "true", False: "false"}.get(value, "null")  # type: ignore[arg-type]
+        return 1, str(value).lower() if isinstance(value, bool) else "null"
     try:
         return 0, float(value)
     except (TypeError, ValueError, OverflowError):

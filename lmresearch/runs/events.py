@@ -18,7 +18,15 @@ from lmresearch.support.console import printable
 from lmresearch.support.files import atomic
 
 EVENTS = "events.out.tfevents.lmresearch"
-CURVES = "bits_per_token", "perplexity", "bits_per_byte", "lr", "gradient_norm", "tokens_per_second"
+CURVES = (
+    "bits_per_token",
+    "perplexity",
+    "bits_per_byte",
+    "lr",
+    "gradient_norm",
+    "peak_memory_gb",
+    "tokens_per_second",
+)
 LARGEST = 3e38  # of a float32
 
 

@@ -3,11 +3,12 @@
 import json
 import platform
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import yaml
@@ -27,7 +28,13 @@ from lmresearch.runs.token_cache import Tokenized, save_arrays, tokenize
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError
 from lmresearch.support.files import atomic, remove, write_json
-from lmresearch.support.machine import cpu_name, keep_freed_memory, parallel_map, thread_count
+from lmresearch.support.machine import (
+    cpu_name,
+    keep_freed_memory,
+    parallel_map,
+    process_rank,
+    thread_count,
+)
 from lmresearch.tokenizers import Tokenizer
 
 SPLITS = "valid", "test"
@@ -74,16 +81,19 @@ class Execution:
         return self.recipe.job
 
     def plan(self) -> dict[str, Any]:
-        data = self._tokenize()
+        data = self.tokenize()
         return {"vocab_size": data.tokenizer.vocab_size, **self.recipe.plan(data)}
 
     def run(self) -> Run:
+        if process_rank():
+            self._follow()
         if not self.folder.exists():
             self._mention_older_code()
         with exclusive(self.folder):
             stored: dict[str, Any] = {}
             with suppress(UserError):
                 stored = read_result(self.folder)
+            self.recipe.agree(stored.get("status") != "finished")
             if stored.get("status") == "finished":
                 note(f"Already finished: {self.folder}")
                 labels = {key: value for key, value in self.job.general.labels.items() if value}
@@ -94,12 +104,23 @@ class Execution:
                 self._record()
         return Run(self.folder, trust=[option.module for option in self.job.options.values()])
 
+    def _follow(self) -> NoReturn:
+        """Under torchrun, do all that the first process does, but write to a scratch folder."""
+        if self.recipe.agree(False):
+            with tempfile.TemporaryDirectory() as scratch, self.recipe.explaining():
+                for checkpoint in self.folder.glob("checkpoint.*"):
+                    Path(scratch, checkpoint.name).symlink_to(checkpoint.resolve())
+                self.folder = Path(scratch)
+                self._train()
+        raise SystemExit
+
     def _record(self) -> None:
         """Train, and leave a result that says how it went."""
         self._write("running")
         try:
-            fields = self._train()
-        except KeyboardInterrupt:
+            with self.recipe.explaining():
+                fields = self._train()
+        except (KeyboardInterrupt, SystemExit):
             self._write("interrupted")
             raise
         except Exception as error:
@@ -113,7 +134,7 @@ class Execution:
 
     def _train(self) -> dict[str, Any]:
         assert self.corpus
-        data, texts = self._tokenize(), [self.corpus.valid, self.corpus.test]
+        data, texts = self.tokenize(), [self.corpus.valid, self.corpus.test]
         held_out = [HeldOut.encode(text, data.tokenizer, data.residual) for text in texts]
         overlaps = overlap(self.corpus.train, texts)
         self.corpus = None  # the text may be most of our memory
@@ -141,7 +162,7 @@ class Execution:
         save_arrays(self.folder / BITS, arrays)
         return fields | model.describe()
 
-    def _tokenize(self) -> Tokenized:
+    def tokenize(self) -> Tokenized:
         assert self.corpus
         option, text = self.job["tokenizer"], self.corpus.train
         inputs = [text.sha256, self.fingerprint, self.recipe.tokenizer_fingerprint()]

@@ -14,6 +14,7 @@ from lmresearch.support.settings import Count
 
 GROUPS = "data", "tokenizer", "model", "smoothing", "embedding", "optimizer", "trainer"
 PATHS = "data.path", "data.valid_path", "data.test_path", "model.path"
+UNSHOWN = "data.files", "data.folder", "trainer.device"  # the environment has the device
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Job:
             flat[group] = option.name
             flat |= {f"{group}.{key}": value for key, value in option.settings.items()}
         names = {key: Path(flat[key]).name for key in PATHS if flat.get(key)}
-        return {k: v for k, v in (flat | names).items() if k not in ("data.files", "data.folder")}
+        return {k: v for k, v in (flat | names).items() if k not in UNSHOWN}
 
     def __getitem__(self, group: str) -> Option:
         return self.options[group]

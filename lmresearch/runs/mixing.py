@@ -43,7 +43,7 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
         )
         for key in first.result["identity"]
     }
-    result = outline(job, "finished") | {
+    result: dict[str, Any] = outline(job, "finished") | {
         **{key: first.result[key] for key in INHERITED},
         **describe_mixture(results, weights),
         "parameters": sum(r["parameters"] for r in results),

@@ -1,7 +1,8 @@
 """How a neural model is fitted and loaded."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,12 @@ from lmresearch.runs.projector import write_projector
 from lmresearch.runs.recipes import Fitted, Recipe
 from lmresearch.runs.token_cache import Tokenized
 from lmresearch.support.errors import UserError
-from lmresearch.support.machine import require_memory
+from lmresearch.support.machine import process_count, require_memory
 from lmresearch.tokenizers import Tokenizer
-from lmresearch.training import Embedding, Optimizer, Trainer, TrainerSettings
-from lmresearch.training.device import choose_device, choose_precision, device_name
+from lmresearch.training import Embedding, Optimizer, Trainer, TrainerSettings, distributed
+from lmresearch.training.device import choose_device, choose_precision, device_name, peak_memory_gb
 
+NOT_HASHED = "checkpoint_every_steps", "log_every_steps", "jobs_per_device", "tokens_on_device"
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
 MAX_WIDTH = 8192  # that `target_parameters` tries
 
@@ -39,12 +41,29 @@ class NeuralRecipe(Recipe):
         self.device = choose_device(self.settings.device)
         self.precision = choose_precision(self.settings.precision, self.device)
 
+    def agree(self, leader_trains: bool) -> bool:
+        distributed.connect(self.device)
+        return bool(distributed.highest(leader_trains)[0])
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(
+                error
+            ):
+                raise
+            raise UserError(
+                f"Out of memory on {self.device}. Raise trainer.micro_batches, or lower "
+                "trainer.batch_size, trainer.sequence_length or model.width."
+            ) from None
+
     def hashed(self) -> dict[str, Any]:
         trainer = self.job["trainer"].settings | {
             "device": device_name(self.device) if self.settings.max_seconds else self.device.type,
             "precision": self.precision,
-            "checkpoint_every_steps": None,
-            "log_every_steps": None,
+            **dict.fromkeys(NOT_HASHED),
         }
         target = self.job.general.target_parameters
         model = self.job["model"].changed(**({"width": None} if target else {}))
@@ -60,6 +79,7 @@ class NeuralRecipe(Recipe):
             "device": self.device.type,
             "device_name": device_name(self.device),
             "precision": self.precision,
+            "processes": process_count(),
             "threads": torch.get_num_threads(),
         }
 
@@ -86,13 +106,13 @@ class NeuralRecipe(Recipe):
         remedy = "Lower model.width, model.layers or tokenizer.vocab_size."
         require_memory(BYTES_PER_PARAMETER * count, f"Training {count:,} parameters", remedy)
 
-    def _trainer(self, data: Tokenized) -> Trainer:
+    def trainer(self, data: Tokenized) -> Trainer:
         torch.manual_seed(seed := self.job.general.seed)
         network = _network(self.job["model"], data.tokenizer)
         return Trainer(network, self.optimizer, self.settings, data.train, self.job.by_line, seed)
 
     def plan(self, data: Tokenized) -> dict[str, Any]:
-        trainer = self._trainer(data)
+        trainer = self.trainer(data)
         epochs = trainer.steps / trainer.batches.steps_per_epoch
         return {
             "width": trainer.network.body.width,
@@ -104,17 +124,13 @@ class NeuralRecipe(Recipe):
     def fit(
         self, data: Tokenized, valid: HeldOut, folder: Path, events: Callable[[int], Events]
     ) -> Fitted:
-        trainer = self._trainer(data)
+        if self.device.type == "cuda" and torch.cuda.is_initialized():
+            torch.cuda.reset_peak_memory_stats(self.device)
+        trainer = self.trainer(data)
         require_causal(trainer.network.body)
         trainer.start(folder, self.job["embedding"].build(Embedding))
         curves, progress = events(trainer.progress.step), trainer.progress
-        try:
-            model = trainer.fit(valid, folder, curves.log)
-        except torch.OutOfMemoryError as error:
-            raise UserError(
-                "The GPU is out of memory. Raise trainer.micro_batches, or lower "
-                "trainer.batch_size, trainer.sequence_length or model.width."
-            ) from error
+        model = trainer.fit(valid, folder, curves.log)
         require_causal(model.body)  # a leak may have started with a weight of 0
         model.save(folder)
         write_projector(
@@ -125,6 +141,7 @@ class NeuralRecipe(Recipe):
             "validation_seconds": progress.validation_seconds,
             "train_tokens": progress.tokens,
             "tokens_per_second": progress.tokens / progress.seconds,
+            "peak_memory_gb": peak_memory_gb(self.device),
             "steps": progress.step,
             "best_step": progress.best_step,
         }

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -43,6 +44,14 @@ class Recipe(ABC):
     def hashed(self) -> dict[str, Any]:
         """All that decides the result, apart from the text, the code and the seed."""
         return {g: [o.target, o.settings] for g, o in self.job.options.items() if g != "data"}
+
+    def agree(self, leader_trains: bool) -> bool:
+        """Under torchrun, whether the other processes join the first one."""
+        return False
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """Turns the errors that a user can mend into messages."""
+        return nullcontext()
 
     def environment(self) -> dict[str, Any]:
         return {}

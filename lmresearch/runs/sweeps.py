@@ -15,6 +15,7 @@ from omegaconf import DictConfig
 
 from lmresearch.runs import composition
 from lmresearch.runs.checking import check
+from lmresearch.runs.device_slots import on_a_free_device
 from lmresearch.runs.execution import Execution, cause, outline, run_folder
 from lmresearch.runs.identity import digest
 from lmresearch.runs.job import General, Job
@@ -23,6 +24,7 @@ from lmresearch.runs.result import RESULT
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError
 from lmresearch.support.files import cache_folder, remove, write_json
+from lmresearch.support.machine import process_count
 
 
 def perform(job: Job) -> dict[str, Any]:
@@ -35,6 +37,8 @@ def perform(job: Job) -> dict[str, Any]:
 
 def sweep(flags: list[str], overrides: list[str], config_dir: str | None) -> list[dict[str, Any]]:
     """Each job's outcome. Jobs report through files, since they may run on other machines."""
+    if process_count() > 1:
+        raise UserError("torchrun makes one run. Start a sweep without it.")
     reports = cache_folder().absolute() / "sweeps" / uuid.uuid4().hex
     reports.mkdir(parents=True)
     task = _Task(reports)
@@ -55,7 +59,8 @@ class _Task:
         unstarted = _placeholder(config)
         marker = run_folder(unstarted, digest(overrides))
         try:
-            outcome = perform(check(composition.launched(config)))
+            with on_a_free_device(check(composition.launched(config)), self.reports) as job:
+                outcome = perform(job)
             remove(marker)
         except Exception as error:
             if not isinstance(error, UserError | OSError):

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from lmresearch.support.machine import process_rank
+
 LOG_EVERY_SECONDS = 10
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -25,7 +27,8 @@ def metrics_line(metrics: dict[str, Any]) -> str:
 
 
 def note(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    if not process_rank() or message.startswith("Error"):
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -35,7 +38,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     from rich.progress import BarColumn, Progress, TextColumn
 
     console = Console(stderr=True)
-    live = console.is_terminal or console.is_jupyter
+    live = (console.is_terminal or console.is_jupyter) and not process_rank()
     columns = TextColumn(label, markup=False), BarColumn(20), "{task.description}"
     began = logged = time.monotonic()
     first: float | None = None  # a resumed job starts part of the way along

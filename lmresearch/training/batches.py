@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from lmresearch.models.neural.network import cut_spans, line_spans, rows
 
@@ -10,8 +12,19 @@ LONGEST_LINE = 4096  # tokens; a longer line is trained on in parts, so that it 
 
 
 class Batch(NamedTuple):
-    rows: np.ndarray  # (2, batch, time): inputs, then targets
+    starts: np.ndarray  # of each row's targets
+    ends: np.ndarray
     continues: bool  # each row goes on from the same row of the batch before
+
+    @property
+    def targets(self) -> int:
+        return int((self.ends - self.starts).clip(0).sum())
+
+    def part(self, index: int, parts: int) -> "Batch":
+        """Some of the rows or, if none are left, one of padding."""
+        if index >= len(self.starts):
+            return self._replace(starts=self.starts[:1], ends=self.starts[:1])
+        return self._replace(starts=self.starts[index::parts], ends=self.ends[index::parts])
 
 
 class Batches:
@@ -43,6 +56,7 @@ class Batches:
         self._groups = np.array(groups)
         self.steps_per_epoch = int(self._groups[:, 2].sum())
         self._epoch = -1
+        self._resident: Tensor | None = None
 
     def __getitem__(self, step: int) -> Batch:
         epoch, step = divmod(step, self.steps_per_epoch)
@@ -53,7 +67,17 @@ class Batches:
         part, spans = step - self._group_ends[group] + steps, self._spans[first:last]
         starts = self._starts[spans] + self._shift
         begin, ends = starts + part * time, starts + self._lengths[spans]
-        return Batch(rows(self.tokens, begin, np.minimum(begin + time, ends)), bool(part))
+        return Batch(begin, np.minimum(begin + time, ends), bool(part))
+
+    def rows(self, batch: Batch, device: torch.device) -> Tensor:
+        """(2, batch, time): inputs, then targets."""
+        tokens = self.tokens if self._resident is None else self._resident
+        return rows(tokens, batch.starts, batch.ends, device)
+
+    def move_to(self, device: torch.device) -> None:
+        """Keep the tokens on the device, if they take at most a quarter of its free memory."""
+        if device.type != "cuda" or 16 * len(self.tokens) <= torch.cuda.mem_get_info(device)[0]:
+            self._resident = torch.from_numpy(self.tokens.astype(np.int32)).to(device)
 
     def _shuffle(self, epoch: int) -> None:
         random = np.random.default_rng([self.seed, epoch])

@@ -12,6 +12,8 @@ from torch import Tensor
 from lmresearch.models.neural import Network, State
 from lmresearch.models.neural.model import save_tensors
 from lmresearch.support.errors import UserError
+from lmresearch.support.machine import process_count, process_rank
+from lmresearch.training import distributed
 
 CHECKPOINT = "checkpoint.safetensors"
 
@@ -48,22 +50,25 @@ class TrainingState:
     averaged: Network  # the network itself, unless weights are averaged
     optimizers: list[torch.optim.Optimizer]
     nats: Tensor  # summed since the last log
+    micro_batches: int
     progress: Progress = field(default_factory=Progress)
-    carried: dict[int, State] = field(default_factory=dict)  # by micro-batch
+    carried: dict[int, State] = field(default_factory=dict)  # by part of the batch
     best: dict[str, Tensor] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        device = self.network.device
-        parts = {
-            "weights": self.network.weights(),
-            "averaged": {} if self.averaged is self.network else self.averaged.weights(),
-            "best": self.best,
-            "other": {"nats": self.nats, "cpu": torch.get_rng_state()},
-        }
-        if device.type == "cuda":
-            parts["other"]["cuda"] = torch.cuda.get_rng_state(device)
+        """Every process calls this, and the first one writes."""
+        own = {"nats": self.nats, "cpu": torch.get_rng_state()}
+        if self.network.device.type == "cuda":
+            own["cuda"] = torch.cuda.get_rng_state(self.network.device)
+        parts = {f"process/{process_rank()}": own}
         for i, state in self.carried.items():
-            parts[f"carried/{i}"] = {str(j): part.clone() for j, part in enumerate(state)}
+            parts[f"{self._carried}{i}"] = {str(j): part.clone() for j, part in enumerate(state)}
+        parts = distributed.from_all(parts)
+        if process_rank():
+            return
+        parts |= {"weights": self.network.weights(), "best": self.best}
+        if self.averaged is not self.network:
+            parts["averaged"] = self.averaged.weights()
         for i, optimizer in enumerate(self.optimizers):
             for j, values in optimizer.state_dict()["state"].items():
                 parts[f"optimizer/{i}/{j}"] = {k: v for k, v in values.items() if v is not None}
@@ -71,26 +76,34 @@ class TrainingState:
         save_tensors(folder / CHECKPOINT, flat, progress=json.dumps(asdict(self.progress)))
 
     def load(self, folder: Path) -> None:
-        self.progress = read_progress(folder)
+        self.progress, device = read_progress(folder), self.network.device
         parts: dict[str, dict[str, Tensor]] = {}
         for name, tensor in safetensors.torch.load_file(folder / CHECKPOINT).items():
             part, _, key = name.rpartition("/")
             parts.setdefault(part, {})[key] = tensor.clone()
-        self.network.load_weights(parts["weights"])
-        device = self.network.device
-        if self.averaged is not self.network:
-            self.averaged.load_weights(parts.get("averaged", parts["weights"]))
-        self.best, self.nats = parts.get("best", {}), parts["other"]["nats"].to(device)
-        torch.set_rng_state(parts["other"]["cpu"])
-        if device.type == "cuda" and "cuda" in parts["other"]:
-            torch.cuda.set_rng_state(parts["other"]["cuda"], device)
 
         def under(prefix: str) -> dict[int, dict[str, Tensor]]:
             return {
                 int(k.removeprefix(prefix)): v for k, v in parts.items() if k.startswith(prefix)
             }
 
-        for i, state in under("carried/").items():
-            self.carried[i] = tuple(state[str(j)].to(device) for j in range(len(state)))
+        self.best = parts.get("best", {})
+        self.averaged.load_weights(parts.get("averaged", parts["weights"]))
+        self.network.load_weights(parts["weights"])
         for i, optimizer in enumerate(self.optimizers):
             optimizer.load_state_dict(optimizer.state_dict() | {"state": under(f"optimizer/{i}/")})
+        for i, state in under(self._carried).items():
+            if i % process_count() == process_rank():
+                self.carried[i] = tuple(state[str(j)].to(device) for j in range(len(state)))
+        for rank, own in under("process/").items():
+            if rank % process_count() == process_rank():
+                self.nats += own["nats"].to(device)
+            if rank == process_rank():
+                torch.set_rng_state(own["cpu"])
+                if device.type == "cuda" and "cuda" in own:
+                    torch.cuda.set_rng_state(own["cuda"], device)
+
+    @property
+    def _carried(self) -> str:
+        """States fit only a batch that is cut into as many parts."""
+        return f"carried/{self.micro_batches * process_count()}/"

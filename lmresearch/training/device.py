@@ -1,14 +1,18 @@
 """Which device and precision a run gets."""
 
+import os
+
 import torch
 
 from lmresearch.support.errors import UserError
-from lmresearch.support.machine import cpu_name
+from lmresearch.support.machine import cpu_name, peak_memory_bytes, process_count
 
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and process_count() > 1:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
         reason = f"sees {count or 'no'} GPU" if torch.version.cuda else "is a build without CUDA"
@@ -26,6 +30,12 @@ def choose_precision(name: str, device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def peak_memory_gb(device: torch.device) -> float:
+    """Of the GPU's tensors or, on the CPU, of the whole process."""
+    on_gpu = device.type == "cuda"
+    return (torch.cuda.max_memory_allocated(device) if on_gpu else peak_memory_bytes()) / 1e9
 
 
 def device_name(device: torch.device) -> str:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+import torch
 
+from lmresearch.models.neural import Network
 from lmresearch.support.kernels import frozen
 from lmresearch.support.settings import Count, Positive
 
@@ -45,11 +47,24 @@ class SkipGram(Embedding):
             chunk = chunk[random.random(len(chunk)) < keep[chunk]]
             reach = random.integers(1, self.window + 1, len(chunk))
             rate, drawn = (
-                np.float32(self.lr * (1 - done / len(starts))),
-                random.integers(NOISE_TABLE),
+                self.lr * (1 - done / len(starts)),
+                int(random.integers(NOISE_TABLE)),
             )
             _train(inner, outer, frozen(chunk), reach, noise, drawn, self.negatives, rate)
         return inner - inner.mean(0)
+
+
+@torch.no_grad()
+def initialise(
+    network: Network, embedding: Embedding, unigram_bias: bool, tokens: np.ndarray, seed: int
+) -> None:
+    table = network.body.embedding.weight
+    parts = np.array_split(tokens, len(tokens) // CHUNK_TOKENS // 16 + 1)
+    counts = sum((np.bincount(part, minlength=len(table)) for part in parts), np.zeros(len(table)))
+    if unigram_bias:
+        network.head.bias.copy_(torch.from_numpy(np.log((counts + 1) / (counts + 1).mean())))
+    if (vectors := embedding.vectors(tokens, counts, table.shape[1], seed)) is not None:
+        table.copy_(torch.from_numpy(vectors / vectors.std()) * float(table.std()))
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # fastmath lets the dot product use vectors

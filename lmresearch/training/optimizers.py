@@ -104,3 +104,11 @@ def orthogonalised(x: Tensor, iterations: int) -> Tensor:
         factor.diagonal(dim1=1, dim2=2).add_(a)
         x = x @ factor if tall else factor @ x
     return x
+
+
+def clip(gradients: list[Tensor], limit: float | None) -> Tensor:
+    """Scale the gradients down to a joint norm of `limit`; return the norm they had."""
+    norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
+    if limit and not (norm.is_cpu and norm <= limit):
+        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
+    return norm

@@ -15,6 +15,9 @@ class TrainerSettings:
 
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
     precision: Literal["auto", "fp32", "bf16"]
+    compile: bool
+    tokens_on_device: bool
+    jobs_per_device: Count
     max_steps: Count | None
     max_epochs: Positive | None
     max_seconds: Positive | None

@@ -4,7 +4,9 @@ import copy
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,12 +17,14 @@ from lmresearch.models.neural import Network, NeuralModel
 from lmresearch.models.neural.model import tf32
 from lmresearch.support.console import progress_bar
 from lmresearch.support.errors import Diverged
+from lmresearch.support.machine import process_count, process_rank
+from lmresearch.training import distributed
 from lmresearch.training.batches import Batch, Batches
 from lmresearch.training.checkpoint import CHECKPOINT, Progress, TrainingState
-from lmresearch.training.device import choose_device, choose_precision
-from lmresearch.training.embeddings import Embedding
-from lmresearch.training.interrupts import deferred_interrupts
-from lmresearch.training.optimizers import Optimizer
+from lmresearch.training.device import choose_device, choose_precision, peak_memory_gb
+from lmresearch.training.embeddings import Embedding, initialise
+from lmresearch.training.interrupts import HeldSignals
+from lmresearch.training.optimizers import Optimizer, clip
 from lmresearch.training.settings import TrainerSettings
 
 DIVERGED_BITS = 64  # a token; guessing among the largest vocabulary takes 26
@@ -41,10 +45,9 @@ class Trainer:
         by_line: bool,
         seed: int,
     ) -> None:
-        self.settings, self.by_line, body = settings, by_line, network.body
+        self.settings, body = settings, network.body
         self.device = choose_device(settings.device)
-        mixed = choose_precision(settings.precision, self.device) == "bf16"
-        self.dtype = torch.bfloat16 if mixed else torch.float32
+        self.mixed = choose_precision(settings.precision, self.device) == "bf16"
 
         length = settings.sequence_length
         if not body.carries_state:
@@ -54,16 +57,17 @@ class Trainer:
         self.steps = settings.step_budget(self.batches.steps_per_epoch)
 
         # Added to the head's dense gradient, a sparse one saves two passes over the table.
-        body.embedding.sparse = body.tied and self.device.type == "cpu"
+        alone = self.device.type == "cpu" and process_count() == 1 and not settings.compile
+        body.embedding.sparse = body.tied and alone
         self.network = network.to(self.device).train()
         self.parameters: list[Tensor] = [*network.parameters()]
         averaged = copy.deepcopy(network) if settings.average_decay else network
-        optimizers = optimizer.build(network, self.dtype)
+        optimizers = optimizer.build(network, torch.bfloat16 if self.mixed else torch.float32)
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
-        self.state = TrainingState(
-            network, averaged, optimizers, torch.zeros((), device=self.device)
-        )
-        self.model = NeuralModel(averaged, by_line)
+        nats = torch.zeros((), device=self.device)
+        self.state = TrainingState(network, averaged, optimizers, nats, settings.micro_batches)
+        self.model = NeuralModel(averaged, by_line, distributed.my_share, distributed.summed)
+        self.loss: Any = network  # or the wrapper that averages its gradients over processes
         self.best_token_bits = np.zeros(0)  # on the validation text, to save scoring it again
 
     @property
@@ -72,44 +76,42 @@ class Trainer:
 
     def start(self, folder: Path, embedding: Embedding) -> None:
         """From the folder's checkpoint or, without one, from what the training text suggests."""
+        if process_count() > 1:
+            torch.manual_seed(self.batches.seed + process_rank())  # each has its own dropout
+            self.loss = torch.nn.parallel.DistributedDataParallel(self.network)
+        if self.settings.compile:
+            self.network.body.compile()
+        if self.settings.tokens_on_device:
+            self.batches.move_to(self.device)
         if (folder / CHECKPOINT).exists():
             self.state.load(folder)
             return
-        began, tokens, table = (
-            time.perf_counter(),
-            self.batches.tokens,
-            self.network.body.embedding.weight,
-        )
-        parts = np.array_split(tokens, len(tokens) // 2**22 + 1)
-        counts = sum((np.bincount(p, minlength=len(table)) for p in parts), np.zeros(len(table)))
-        if self.settings.unigram_bias:
-            self.network.head.bias.data.copy_(
-                torch.from_numpy(np.log((counts + 1) / (counts + 1).mean()))
-            )
-        if (
-            vectors := embedding.vectors(tokens, counts, table.shape[1], self.batches.seed)
-        ) is not None:
-            table.data.copy_(
-                torch.from_numpy(vectors / vectors.std()) * float(table.detach().std())
-            )
-            self.progress.seconds = self.progress.logged_seconds = time.perf_counter() - began
+        began, text = time.perf_counter(), (self.batches.tokens, self.batches.seed)
+        initialise(self.network, embedding, self.settings.unigram_bias, *text)
         self.state.averaged.load_weights(self.network.weights())
+        self.progress.seconds = self.progress.logged_seconds = time.perf_counter() - began
 
     def fit(self, valid: HeldOut, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
         settings, progress, saved_at = self.settings, self.progress, time.monotonic()
         with (
-            deferred_interrupts() as interrupted,
+            HeldSignals() as signals,
             progress_bar("training") as show,
-            tf32(self.device, allowed=self.dtype != torch.float32),
+            tf32(self.device, self.mixed),
         ):
             while not (self.state.best and self._is_over()):
                 began = time.perf_counter()
                 lr, norm = self._step(self.batches[progress.step])
-                progress.seconds += time.perf_counter() - began
+                if report := progress.step % settings.log_every_steps == 0:
+                    norm = norm.cpu()  # the only wait for the device, so it is timed
+                progress.seconds, unsaved, signalled = distributed.highest(
+                    progress.seconds + time.perf_counter() - began,
+                    time.monotonic() - saved_at,
+                    len(signals.pending),
+                )
 
                 validate = self._is_over() or self._validation_is_due(len(valid.tokens))
-                if validate or progress.step % settings.log_every_steps == 0:
+                if validate or report:
                     values = self._running_figures() | {"lr": lr, "gradient_norm": float(norm)}
                     log(progress.step, "train", values)
                     show(self._share(progress.step), SPEED.format(**values))
@@ -117,14 +119,13 @@ class Trainer:
                     self._validate(valid, folder, log)
 
                 every = settings.checkpoint_every_steps
-                overdue = time.monotonic() - saved_at > CHECKPOINT_SECONDS
-                due = progress.step % every == 0 if every else overdue
-                if due or validate or interrupted.is_set():
+                due = progress.step % every == 0 if every else unsaved > CHECKPOINT_SECONDS
+                if due or validate or signalled:
                     self._require_finite()
                     self.state.save(folder)
                     saved_at = time.monotonic()
-                if interrupted.is_set():
-                    raise KeyboardInterrupt
+                if signalled:
+                    signals.deliver()
         self.model.network.load_weights(self.state.best)
         self.model.network.eval()
         return self.model
@@ -132,19 +133,23 @@ class Trainer:
     def _step(self, batch: Batch) -> tuple[float, Tensor]:
         """One update; returns its learning rate and the gradient's norm."""
         settings, state, progress = self.settings, self.state, self.progress
-        targets = int((batch.rows[1] >= 0).sum())
-        parts = torch.from_numpy(batch.rows).to(self.device).chunk(settings.micro_batches, dim=1)
-        for i, part in enumerate(parts):
+        parts = settings.micro_batches * process_count()
+        mine = range(process_rank(), parts, process_count())
+        for i in mine:
+            inputs, targets = self.batches.rows(batch.part(i, parts), self.device)
             carried = state.carried.get(i) if batch.continues else None
-            carried = carried or self.network.body.initial_state(part.shape[1])
-            with torch.autocast(self.device.type, torch.bfloat16, self.dtype != torch.float32):
-                nats, carried = self.network(*part, carried)
-            (nats / targets).backward()
+            carried = carried or self.network.body.initial_state(len(inputs))
+            with (
+                nullcontext() if i == mine[-1] or self.loss is self.network else self.loss.no_sync()
+            ):
+                with torch.autocast(self.device.type, torch.bfloat16, self.mixed):
+                    nats, carried = self.loss(inputs, targets, carried)
+                (nats * (process_count() / batch.targets)).backward()
             state.nats += nats.detach()
             if self.network.body.carries_state:
                 state.carried[i] = tuple(tensor.detach() for tensor in carried)
 
-        norm = _clip([p.grad for p in self.parameters if p.grad is not None], settings.clip_norm)
+        norm = clip([p.grad for p in self.parameters if p.grad is not None], settings.clip_norm)
         scale = settings.lr_scale(self._share(progress.step), self._share(progress.step + 1))
         for optimizer, peaks in zip(state.optimizers, self.peak_lrs, strict=True):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
@@ -153,7 +158,7 @@ class Trainer:
         for parameter in self.parameters:
             parameter.grad = None
         progress.step += 1
-        progress.tokens += targets
+        progress.tokens += batch.targets
 
         if settings.average_decay:  # shorter at first, to forget the random start
             decay = min(settings.average_decay, progress.step / (progress.step + 9))
@@ -189,12 +194,19 @@ class Trainer:
     def _running_figures(self) -> dict[str, float]:
         progress = self.progress
         tokens = progress.tokens - progress.logged_tokens
-        bits = float(self.state.nats) / tokens / math.log(2)
+        bits = (
+            float(distributed.summed(np.array([self.state.nats.item()]))[0]) / tokens / math.log(2)
+        )
         speed = tokens / (progress.seconds - progress.logged_seconds)
         self.state.nats.zero_()
         progress.logged_tokens, progress.logged_seconds = progress.tokens, progress.seconds
         self._require_converging(bits)
-        return {"bits_per_token": bits, "perplexity": perplexity(bits), "tokens_per_second": speed}
+        return {
+            "bits_per_token": bits,
+            "perplexity": perplexity(bits),
+            "tokens_per_second": speed,
+            "peak_memory_gb": peak_memory_gb(self.device),
+        }
 
     def _validate(self, valid: HeldOut, folder: Path, log: Log) -> None:
         settings, progress, began = self.settings, self.progress, time.perf_counter()
@@ -231,11 +243,3 @@ class Trainer:
                 f"Training diverged at step {self.progress.step} ({bits_per_token:.4g} bits per "
                 "token). Lower optimizer.lr or trainer.clip_norm."
             )
-
-
-def _clip(gradients: list[Tensor], limit: float | None) -> Tensor:
-    """Scale the gradients down to a joint norm of `limit`; return the norm they had."""
-    norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
-    if limit and not (norm.is_cpu and norm <= limit):
-        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
-    return norm

@@ -8,8 +8,10 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
+from lmresearch.runs.events import read_events
 from lmresearch.support.machine import cpu_name, thread_count
 
 
@@ -18,6 +20,7 @@ class Timing(NamedTuple):
     peak_gb: float  # of the largest process
     output: str
     result: dict | None = None  # of our runs
+    speed: float = 0  # their median tokens a second
 
     def number(self, pattern: str) -> float:
         """The last match in the output."""
@@ -50,7 +53,9 @@ def train(*overrides: str) -> Timing:
             env=os.environ | {"LMRESEARCH_CACHE": f"{scratch}/cache"},
         )
         (result,) = Path(scratch).glob("runs/*/result.json")
-        return timing._replace(result=json.loads(result.read_text()))
+        values = (value for event in read_events(result.parent) for value in event.summary.value)
+        speeds = [value.simple_value for value in values if value.tag == "train/tokens_per_second"]
+        return timing._replace(result=json.loads(result.read_text()), speed=median(speeds or [0]))
 
 
 def row(*cells: object) -> None:

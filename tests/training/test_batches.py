@@ -1,9 +1,11 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lmresearch.training.batches import Batches
 
+CPU = torch.device("cpu")
 sizes = st.integers(1, 9)
 
 
@@ -25,12 +27,16 @@ def test_each_epoch_has_every_pair_of_input_and_target_once(lengths, size, lengt
     tokens = numbered(lengths)
     batches = Batches(tokens, size, length, 0, carry, eos)
     for epoch in range(2):
+        if epoch:
+            batches.move_to(CPU)
         pairs, previous = [], None
         for step in range(batches.steps_per_epoch):
-            (inputs, targets), continues = batches[epoch * batches.steps_per_epoch + step]
+            batch = batches[epoch * batches.steps_per_epoch + step]
+            inputs, targets = batches.rows(batch, CPU).numpy()
+            assert (targets >= 0).sum() == batch.targets
             pairs += zip(inputs[targets >= 0], targets[targets >= 0], strict=True)
             assert inputs.shape[1] <= length
-            if continues:
+            if batch.continues:
                 assert (inputs[:, 0] == previous[:, -1])[targets[:, 0] >= 0].all()
             elif eos == 0 and carry:
                 assert (inputs[:, 0] == 0).all()
@@ -41,5 +47,7 @@ def test_each_epoch_has_every_pair_of_input_and_target_once(lengths, size, lengt
 def test_lines_are_batched_with_little_padding():
     tokens = numbered(np.random.default_rng(0).integers(1, 80, 20_000))
     batches = Batches(tokens, 64, 32, 0, True, 0)
-    cells = sum(batches[step].rows[1].size for step in range(batches.steps_per_epoch))
+    cells = sum(
+        batches.rows(batches[step], CPU)[1].numel() for step in range(batches.steps_per_epoch)
+    )
     assert cells < 1.05 * len(tokens) and batches.steps_per_epoch < 1.1 * len(tokens) / (64 * 32)

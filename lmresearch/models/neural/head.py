@@ -55,7 +55,7 @@ class _Loss(torch.autograd.Function):
             *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
         ):
             p = product(h, matrix, offset)
-            torch.softmax(p, 1, out=p)
+            p = torch.softmax(p, 1, out=p) if p.is_cpu else p.softmax(1, dtype=p.dtype)
             at = torch.arange(len(p), device=p.device), target  # scatter_ would copy bf16 logits
             chosen.append(p[at])
             p[at] = chosen[-1] - 1

@@ -1,7 +1,7 @@
 """A network as a language model: scored in fp32, over windows that depend on position alone."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +31,15 @@ class Reading(NamedTuple):
 
 
 class NeuralModel(LanguageModel):
-    def __init__(self, network: Network, by_line: bool = False) -> None:
+    def __init__(
+        self,
+        network: Network,
+        by_line: bool = False,
+        share: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        combine: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        """Among several processes, `share` picks our windows and `combine` sums the scores."""
+        self._share, self._combine = share, combine
         self.network, self.body, self.by_line = network, network.body, by_line
         self.vocab_size, self.eos = self.body.vocab_size, self.body.eos
         self.batch_tokens = CPU_TOKENS if network.device.type == "cpu" else GPU_TOKENS
@@ -56,14 +64,15 @@ class NeuralModel(LanguageModel):
         firsts, ends, origins = cut_spans(spans[0], spans[1], self.body.windows.targets)
         starts = np.maximum(origins, firsts - self.body.windows.warm_up)
         stream = np.append(tokens, self.eos)  # read as a circle, so <eos> comes first
-        result, longest_first = np.empty(len(tokens)), np.argsort(starts - ends, kind="stable")
+        result = np.zeros(len(tokens))
+        longest_first = self._share(np.argsort(starts - ends, kind="stable"))
         with self._exact():
             while len(longest_first):
                 time = int(ends[longest_first[0]] - starts[longest_first[0]])
                 time = min(time, TIME_CHUNK) if self.body.carries_state else time
                 batch, longest_first = np.split(longest_first, [max(1, self.batch_tokens // time)])
                 self._score(stream, starts[batch], firsts[batch], ends[batch], result)
-        return result / math.log(2)
+        return self._combine(result) / math.log(2)
 
     def _score(
         self,
@@ -80,9 +89,9 @@ class NeuralModel(LanguageModel):
             time = min(max(TIME_CHUNK, self.batch_tokens // len(starts)), 4 * TIME_CHUNK)
         for offset in range(0, longest, time):
             begin = starts + offset
-            window = torch.from_numpy(rows(stream, begin, np.minimum(begin + time, ends)))
-            inputs, targets = window.to(self.network.device)
-            hidden, state = self.body(inputs, state)
+            until = np.minimum(begin + time, ends)
+            inputs, targets = rows(stream, begin, until, self.network.device)
+            hidden, state = self.body.forward(inputs, state)  # never the compiled form
             positions = begin[:, None] + np.arange(inputs.shape[1])
             scored = np.nonzero((positions >= firsts[:, None]) & (positions < ends[:, None]))
             if len(scored[0]):
@@ -122,7 +131,7 @@ class NeuralModel(LanguageModel):
             inputs = recent[:, max(0, first - warm_up) - position - 1 :]
             state = self.body.initial_state(len(inputs))
         for part in inputs.split(4 * TIME_CHUNK, dim=1):
-            hidden, state = self.body(part, state)
+            hidden, state = self.body.forward(part, state)
         return Reading(position, recent[:, -warm_up - 1 :], state, hidden[:, -1])
 
     @property

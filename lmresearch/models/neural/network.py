@@ -47,11 +47,23 @@ class Network(nn.Module):
         return {name: unique[name] for name in self.state_dict() if name in unique}
 
 
-def rows(tokens: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def rows(
+    tokens: np.ndarray | Tensor, starts: np.ndarray, ends: np.ndarray, device: torch.device
+) -> Tensor:
     """(inputs, targets) with a row for each span of targets. The stream is read as a circle."""
-    positions = starts[:, None] + np.arange(-1, (ends - starts).max())
-    window = tokens[positions % len(tokens)].astype(np.int64)
-    return np.stack([window[:, :-1], np.where(positions < ends[:, None], window, PADDING)[:, 1:]])
+    positions = starts[:, None] + np.arange(-1, max(1, (ends - starts).max()))
+    real, positions = _sent(positions < ends[:, None], device), positions % len(tokens)
+    if isinstance(tokens, Tensor):
+        window = tokens[_sent(positions, device)].long()
+    else:
+        window = _sent(tokens[positions].astype(np.int64), device)
+    return torch.stack([window[:, :-1], window.where(real, PADDING)[:, 1:]])
+
+
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a GPU does not make the host wait."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def cut_spans(starts: np.ndarray, ends: np.ndarray, size: int) -> tuple[np.ndarray, ...]:

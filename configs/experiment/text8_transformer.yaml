@@ -1,0 +1,22 @@
+# @package _global_
+# For a GPU.
+defaults:
+  - override /data: text8
+  - override /tokenizer: char
+  - override /model: transformer
+  - override /optimizer: muon
+
+trainer:
+  max_epochs: 10
+  batch_size: 64
+
+only_for:
+  transformer:
+    model:
+      width: 512
+      layers: 12
+      heads: 8
+      context: 512
+      dropout: 0.1
+  muon:
+    optimizer: {lr: 0.01, adamw_lr: 0.002}

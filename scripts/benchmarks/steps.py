@@ -1,0 +1,47 @@
+"""Each default body's training step, as a share of this machine's matrix-product peak."""
+
+import time
+
+import torch
+from harness import header, row
+
+from lmresearch.runs.composition import compose
+from lmresearch.runs.execution import Execution
+
+
+def seconds(work, repeats: int = 15) -> float:
+    """The median."""
+    times = []
+    for i in range(repeats):
+        began = time.perf_counter()
+        work(i)
+        times.append(time.perf_counter() - began)
+    return sorted(times)[repeats // 2]
+
+
+if __name__ == "__main__":
+    header("Body", "Tokens", "Step", "Tokens/s", "GFLOP/s", "Share of the peak")
+    for data, tokenizer in ("shakespeare", "char"), ("ptb", "word"):
+        for model in "ffnn", "dan", "rnn", "gru", "lstm", "transformer":
+            job = f"data={data}", f"tokenizer={tokenizer}", f"model={model}", "trainer.device=cpu"
+            execution = Execution(compose(job))
+            trainer = execution.recipe.trainer(execution.tokenize())
+            square = torch.randn(
+                2048, 2048, dtype=torch.bfloat16 if trainer.mixed else torch.float32
+            )
+            peak = 2 * 2048**3 / seconds(lambda _, x=square: x @ x)
+            step = seconds(lambda i, t=trainer: t._step(t.batches[i]))
+            # Each weight of a matrix takes part in three products a token. Muon's own are left out.
+            body, tokens = trainer.network.body, trainer.batches[0].targets
+            weights = sum(p.numel() for p in trainer.network.parameters() if p.ndim == 2)
+            flops = (
+                6 * (weights - (0 if body.tied else body.embedding.weight.numel())) * tokens / step
+            )
+            row(
+                model,
+                tokenizer,
+                f"{step * 1e3:.1f} ms",
+                f"{tokens / step:,.0f}",
+                f"{flops / 1e9:.0f}",
+                f"{flops / peak:.0%}",
+            )

@@ -1,0 +1,119 @@
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import TINY, cli, options, spawn
+
+from lmresearch.runs import device_slots
+from lmresearch.runs.composition import compose
+from lmresearch.support.machine import thread_count
+
+
+def finished(tmp_path, *arguments, status=0):
+    process = spawn("train", "-m", *arguments, cwd=tmp_path)
+    out, err = process.communicate(timeout=200)
+    assert process.returncode == status, err
+    return out, [json.loads(file.read_text()) for file in tmp_path.glob("runs/*/result.json")]
+
+
+def test_joblib_shares_out_the_cores_and_reports_failures(job, tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    out, results = finished(
+        tmp_path,
+        *job,
+        "hydra/launcher=joblib",
+        "hydra.launcher.n_jobs=2",
+        "model.order=0,2,3,3",
+        status=1,
+    )
+    threads = [r["environment"]["threads"] for r in results if r["status"] == "finished"]
+    assert len(threads) == 2 and max(threads) <= max(1, thread_count() // 2)
+    assert out.count("finished") == 3 and out.count("failed") == 1
+
+
+def test_submitit_requeues_a_pre_empted_job_which_resumes(job, tmp_path):
+    (tmp_path / "preempted.py").write_text("""
+import os, signal
+from lmresearch.models.neural import Elman
+class Body(Elman):
+    def forward(self, tokens, state):
+        if self.training and tokens.shape == (4, 8):
+            with open("steps", "a") as file:
+                file.write(f"{os.getpid()}\\n")
+            if len(open("steps").readlines()) == 5:
+                os.kill(os.getpid(), signal.SIGTERM)
+                os.kill(os.getpid(), signal.SIGUSR2)
+        return super().forward(tokens, state)
+""")
+    _, (result,) = finished(
+        tmp_path,
+        *job,
+        *TINY,
+        "hydra/launcher=submitit_local",
+        "model=rnn",
+        "model._target_=preempted.Body",
+        "trainer.max_steps=9",
+    )
+    processes = (tmp_path / "steps").read_text().split()
+    assert result["status"] == "finished" and (len(processes), len(set(processes))) == (9, 2)
+
+
+def test_optuna_minimises_validation_bits_per_byte(job, tmp_path):
+    search = (
+        "hydra/sweeper=optuna",
+        "hydra.sweeper.n_trials=6",
+        "hydra.sweeper.n_jobs=1",
+        "hydra.sweeper.sampler.seed=0",
+    )
+    _, results = finished(
+        tmp_path, *job, *search, "smoothing=add_k", "smoothing.k=tag(log,interval(0.0001,1))"
+    )
+    best = min(result["valid"]["bits_per_byte"] for result in results)
+    assert (
+        len(results) == 6
+        and str(best) in (tmp_path / "runs/.sweeps/optimization_results.yaml").read_text()
+    )
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in options("experiment") if name.startswith("sweep")]
+)
+def test_a_shipped_sweep_is_one_command(name, job):
+    done = cli("train", f"experiment={name}", *job, "dry_run=true", "seed=0", "model.order=2")
+    assert done.status == 0 and done.out.count("planned") >= 6
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in options("experiment") if not name.startswith("sweep")]
+)
+def test_an_experiment_trains_when_shrunk(name, train):
+    small = (
+        "model.width=48",
+        "model.layers=1",
+        "trainer.batch_size=2",
+        "trainer.sequence_length=8",
+        "target_parameters=null",
+    )
+    assert train(f"experiment={name}", *small, "trainer.max_steps=2").result["steps"] == 2
+
+
+@pytest.mark.parametrize("per_device", [1, 2])
+def test_parallel_jobs_take_turns_on_the_gpus(tmp_path, monkeypatch, per_device):
+    monkeypatch.setattr(device_slots, "_gpu_count", lambda: 2)
+    job, running, seen = compose(["model=rnn", f"trainer.jobs_per_device={per_device}"]), [], []
+    full = threading.Barrier(2 * per_device, timeout=20)
+
+    def work(_):
+        with device_slots.on_a_free_device(job, tmp_path) as placed:
+            running.append(device := placed["trainer"].settings["device"])
+            full.wait()
+            seen.append(sorted(running))
+            time.sleep(0.05)
+            full.wait()
+            running.remove(device)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    assert seen == [["cuda:0"] * per_device + ["cuda:1"] * per_device] * 8

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from helpers import NEURAL, TINY, options
+
+import lmresearch
+from lmresearch import UserError
+from lmresearch.models.neural import Body, Network, NeuralModel
+from lmresearch.models.neural.network import rows
+from lmresearch.runs.composition import compose
+from lmresearch.training import Trainer, device
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+CUDA = *TINY, "trainer.device=cuda", "trainer.max_steps=40"
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name):
+    """The meta device holds no values, and refuses to mix with CPU tensors."""
+    dropouts = (
+        "model.embedding_dropout=0.1",
+        "model.weight_dropout=0.1",
+        "model.locked_dropout=true",
+    )
+    body = compose([f"model={name}", *dropouts])["model"].build(Body, vocab_size=30, eos=0)
+    network, state = Network(body).to("meta"), body.initial_state(2)
+    for _ in range(2):
+        inputs, targets = rows(np.arange(30), np.array([0, 9]), np.array([8, 12]), network.device)
+        nats, state = network(inputs, targets, tuple(part.detach() for part in state))
+        nats.backward()
+    assert all(tensor.is_meta for tensor in [*state, *(p.grad for p in network.parameters())])
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((7, 5), "fp32"), ((9, 0), "bf16")])
+def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, capability, precision):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: precision == "bf16")
+    assert {device.choose_precision("auto", torch.device(d)) for d in ("cpu", "cuda")} == {
+        precision
+    }
+
+
+def test_running_out_of_memory_names_the_settings(train, monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. " * 50)
+
+    monkeypatch.setattr(Trainer, "_step", full)
+    with pytest.raises(UserError, match=r"trainer\.micro_batches"):
+        train("model=rnn", *TINY)
+
+
+@needs_gpu
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+@pytest.mark.parametrize("name", NEURAL)
+def test_cuda_learns_and_scores_as_the_cpu_does(train, name, precision):
+    run = train(f"model={name}", *CUDA, f"trainer.precision={precision}")
+    assert run.result["test"]["perplexity"] < run.result["vocab_size"]
+    assert run.result["environment"]["device_name"] == torch.cuda.get_device_name()
+    run.model = NeuralModel(run.model.network.cpu())
+    assert run.evaluate()["perplexity"] == pytest.approx(run.result["test"]["perplexity"], rel=1e-4)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", options("optimizer"))
+def test_cuda_checkpoints_move_to_the_cpu_and_back(train, name):
+    run = train("model=lstm", f"optimizer={name}", *CUDA, "trainer.tokens_on_device=true")
+    for place, steps in ("cpu", 50), ("cuda:0", 60):
+        run = lmresearch.resume(
+            run.folder, [f"trainer.device={place}", f"trainer.max_steps={steps}"]
+        )
+        assert run.result["steps"] == steps
+
+
+@needs_gpu
+def test_cuda_compiled_weights_load_without_compiling(train):
+    run = train("model=transformer", *CUDA, "trainer.compile=true")
+    assert run.evaluate()["perplexity"] == pytest.approx(run.result["test"]["perplexity"], rel=1e-4)
