@@ -15,4 +15,6 @@ files:
     url: https://wikitext.smerity.com/wikitext-103-v1.zip
     sha256: 242ba0f20b329cfdf1ccc61e9e9e5b59becf189db7f7a81cd2a0e2fc31539590
     member: wikitext-103/wiki.test.tokens
-recipe: {split: whitespace, min_count: 1}  # it comes tokenized, with its own <unk>
+pads_lines: true
+# It comes tokenized, with its own <unk>.
+recipe: {split: whitespace, min_count: 1, word_vocab_size: null}

@@ -12,4 +12,6 @@ files:
   test:
     url: https://raw.githubusercontent.com/pytorch/examples/d5678bc8ac0cdd79dbd5e44d4130271018bcec4e/word_language_model/data/wikitext-2/test.txt
     sha256: d790b833ef8cf03a90db7bf1271b7520b83c45ce07ba3c1a9699df81e239eca0
-recipe: {split: whitespace, min_count: 1}  # it comes tokenized, with its own <unk>
+pads_lines: true
+# It comes tokenized, with its own <unk>.
+recipe: {split: whitespace, min_count: 1, word_vocab_size: null}

@@ -12,3 +12,7 @@ trainer:
   batch_size: 32
   sequence_length: 64
   patience: null
+
+only_for:
+  transformer:
+    model: {context: 64}

@@ -7,10 +7,10 @@ defaults:
   - override /optimizer: muon
 
 trainer:
-  max_epochs: 2
+  max_epochs: 1.25
   batch_size: 64
   sequence_length: 24
-  validate_every_steps: epoch
+  validate_every_steps: 1000
 
 only_for:
   lstm:

@@ -18,4 +18,4 @@ only_for:
       width: 384
       dropout: 0.05
   muon:
-    optimizer: {lr: 0.04, weight_decay: 0.03}
+    optimizer: {lr: 0.04, weight_decay: 0.03, adamw_lr: 0.006}

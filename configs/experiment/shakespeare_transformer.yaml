@@ -20,4 +20,4 @@ only_for:
       stride: 64
       dropout: 0.0
   muon:
-    optimizer: {lr: 0.02}
+    optimizer: {lr: 0.02, adamw_lr: 0.006}

@@ -2,7 +2,9 @@ width: 256
 embedding_size: ${oc.select:tokenizer.recipe.embedding_size,null}  # null: the width
 layers: 1
 tied: ${oc.select:tokenizer.recipe.tied,true}  # the head's weights are the embeddings
-dropout: ${oc.select:tokenizer.recipe.dropout,0.25}
+dropout: null  # null follows the size of the training text
 input_dropout: null  # of the embeddings' features; null: the same as dropout
 embedding_dropout: 0.0  # of whole words
 init_range: 0.1  # of the embeddings and the head
+recipe:
+  word_vocab_size: 40000  # a step's time grows with the vocabulary

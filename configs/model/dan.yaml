@@ -1,5 +1,5 @@
 defaults: [_neural, _self_]
 _target_: lmresearch.models.neural.DAN
-window: ${oc.select:tokenizer.recipe.dan_window,4}  # a longer mean drifts toward a unigram model
+window: ${oc.select:tokenizer.recipe.dan_window,3}  # a longer mean drifts toward a unigram model
 layers: 2
 recipe: {batch_size: 256, sequence_length: 8}  # many short rows make a varied batch

@@ -6,7 +6,6 @@ layers: 4
 heads: 4
 context: 128
 stride: null  # of the evaluation windows; null: half the context
-dropout: 0.1
 init_range: 0.035
 recipe:
   batch_size: 16

@@ -17,6 +17,10 @@ batch_size: ${oc.select:model.recipe.batch_size,64}  # rows in one update
 sequence_length: ${oc.select:model.recipe.sequence_length,32}
 micro_batches: 1  # the gradient is accumulated over this many parts of the batch, to save memory
 clip_norm: 1.0
+# Where model.dropout is null, it is interpolated between these [bytes of training text, rate].
+dropout_by_bytes: ${oc.select:tokenizer.recipe.dropout_by_bytes,${trainer.recipe.dropout_by_bytes}}
+recipe:
+  dropout_by_bytes: [[400000, 0.4], [5000000, 0.15], [50000000, 0.0]]
 
 schedule: linear  # constant, linear, cosine or plateau
 warm_up: 0.02  # the share of the budget over which the rate rises

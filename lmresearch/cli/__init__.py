@@ -34,6 +34,13 @@ def main() -> None:
     except MemoryError:
         note("Error: out of memory. Use a smaller model, batch or data.train_fraction.")
         sys.exit(1)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which may not be imported
+            raise
+        note(
+            "Error: the GPU is out of memory. To use the CPU, set CUDA_VISIBLE_DEVICES to nothing."
+        )
+        sys.exit(1)
     except KeyboardInterrupt:
         note("Interrupted. The same command goes on from here.")
         sys.exit(130)

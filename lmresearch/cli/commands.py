@@ -89,7 +89,8 @@ def mix(*runs: Path, output_dir: Path = Path("outputs"), name: str | None = None
     from lmresearch.cli.train import report
 
     mixture = lmresearch.mix(runs, output_dir, name)
-    note("Weights: " + ", ".join(f"{weight:.3f}" for weight in mixture.result["weights"]))
+    for weight, part in zip(mixture.result["weights"], mixture.result["parts"], strict=True):
+        note(f"{weight:.3f}  {part}")
     report(mixture.result | {"folder": str(mixture.folder)})
 
 

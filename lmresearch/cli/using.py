@@ -59,7 +59,7 @@ def score(
     from lmresearch.corpus.reading import read_lines
 
     loaded = lmresearch.load(run, trust)
-    for lines in read_lines(file, loaded.tidies, encoding):
+    for lines in read_lines(file, loaded.tidy, encoding):
         records = loaded.scorer.score(lines, loaded.typed(prompt), explain, by_token=json)
         if explain and not json:
             _explain(records)

@@ -47,6 +47,7 @@ class Download(Source):
 
     folder: Annotated[str, Meta(pattern=r"^\w[\w-]*$")]
     files: dict[Literal["input", "train", "valid", "test"], Remote]
+    pads_lines: bool = False  # a blank ends each line, so files to score keep theirs
 
     def read(self) -> Corpus:
         texts: dict[str, Text] = {

@@ -7,7 +7,7 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from lmresearch.corpus.text import BLOCK_BYTES, Text
@@ -15,6 +15,24 @@ from lmresearch.support.errors import UserError
 
 COMPRESSED = {".gz", ".xz", ".zst", ".bz2"}
 BLANKS = " \t\u00a0"
+RUN_FOLDER = re.compile(r".+-[0-9a-f]{10}")
+
+Tidy = Callable[[str], str]
+
+
+def plain_lines(text: str) -> str:
+    text = text.replace("\ufeff", "")  # also where files with a BOM were concatenated
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def tidied(text: str) -> str:
+    """Undo the differences that editors and systems make between copies of one text."""
+    lines = plain_lines(text).split("\n")
+    return "\n".join([unicodedata.normalize("NFC", line.rstrip(BLANKS)) for line in lines])
+
+
+def untouched(text: str) -> str:
+    return text
 
 
 def find_files(pattern: str | Path, setting: str) -> list[Path]:
@@ -29,18 +47,19 @@ def find_files(pattern: str | Path, setting: str) -> list[Path]:
 
 
 def _visible_files(path: Path) -> list[Path]:
+    """Without hidden files, and without the runs that earlier commands have left there."""
     if not path.is_dir():
         return [path]
-    return [
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(part[0] == "." for part in file.relative_to(path).parts)
-    ]
+    if RUN_FOLDER.fullmatch(path.name) and (path / "result.json").exists():
+        return []
+    children = (child for child in path.iterdir() if not child.name.startswith("."))
+    wanted = (c for c in children if c.is_file() or (c.is_dir() and not c.is_symlink()))
+    return [file for child in wanted for file in _visible_files(child)]
 
 
 def read_text(
     files: list[Path],
-    tidy: bool = True,
+    tidy: Tidy = tidied,
     encoding: str = "utf-8",
     field: str | None = None,
     setting: str = "--encoding ",
@@ -56,8 +75,8 @@ def read_text(
         if field is not None or ".jsonl" in file.suffixes:
             chunks = _records(chunks, field or "text", file)
         for chunk in chunks:
-            data += (tidied(chunk) if tidy else chunk).encode(errors="replace")
-        while tidy and len(data) > start and data[-1] == ord("\n"):
+            data += tidy(chunk).encode(errors="replace")
+        while tidy is tidied and len(data) > start and data[-1] == ord("\n"):
             del data[-1]
         if len(data) > start and data[-1] != ord("\n"):
             data += b"\n"
@@ -67,23 +86,15 @@ def read_text(
     return Text(data)
 
 
-def read_lines(file: Path | None, tidy: bool, encoding: str) -> Iterator[list[str]]:
+def read_lines(file: Path | None, tidy: Tidy, encoding: str) -> Iterator[list[str]]:
     """The lines of a file or of standard input, as many at a time as have arrived."""
     rest = ""
     for chunk in _decode(file, encoding, "--encoding "):
         whole, newline, rest = (rest + chunk).rpartition("\n")
         if newline:
-            yield (tidied(whole + newline) if tidy else whole + newline).split("\n")[:-1]
-    if rest := tidied(rest) if tidy else rest:
+            yield tidy(whole + newline).split("\n")[:-1]
+    if rest := tidy(rest):
         yield rest.removesuffix("\n").split("\n")
-
-
-def tidied(text: str) -> str:
-    """Undo the differences that editors and systems make between copies of one text."""
-    text = text.replace("\ufeff", "")  # also where files with a BOM were concatenated
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return "\n".join([unicodedata.normalize("NFC", s.rstrip(BLANKS)) for s in text.split("\n")])
 
 
 def open_binary(file: Path) -> io.BufferedIOBase:

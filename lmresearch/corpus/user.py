@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmresearch.corpus.reading import COMPRESSED, find_files, read_text
+from lmresearch.corpus.reading import COMPRESSED, find_files, read_text, tidied, untouched
 from lmresearch.corpus.source import Corpus, Source, split
 from lmresearch.corpus.text import Text
+from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 
 PART_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(
@@ -28,11 +29,15 @@ class UserText(Source):
         files = find_files(self.path, "data.path")
         held_out = {}
         if parts := _named_parts(files):
+            for file in sorted({*files}.difference(*parts.values())):
+                note(f"Note: {file} is not named train, valid or test, so it is left out.")
             files = parts.pop("train")
             held_out = parts
         for part, path in ("valid", self.valid_path), ("test", self.test_path):
             if path:
                 held_out[part] = find_files(path, f"data.{part}_path")
+        if "valid" in held_out and held_out["valid"] == held_out.get("test"):
+            note("Note: the test text is the validation text, so its score is not independent.")
         # A held-out file that lies in the training folder is not trained on.
         excluded = {file.resolve() for part in held_out.values() for file in part}
         if not (files := [file for file in files if file.resolve() not in excluded]):
@@ -41,7 +46,9 @@ class UserText(Source):
         return split(self._read(files), self.path, **texts)
 
     def _read(self, files: list[Path]) -> Text:
-        return read_text(files, self.tidy, self.encoding, self.field, "data.encoding=")
+        return read_text(
+            files, tidied if self.tidy else untouched, self.encoding, self.field, "data.encoding="
+        )
 
 
 def _named_parts(files: list[Path]) -> dict[str, list[Path]]:
@@ -49,6 +56,7 @@ def _named_parts(files: list[Path]) -> dict[str, list[Path]]:
     parts: dict[str, list[Path]] = {}
     for file in files:
         plain = Path(file.stem) if file.suffix in COMPRESSED else file
-        if plain.suffix in (".txt", ".jsonl") and (part := PART_NAMES.get(plain.stem.lower())):
+        name = plain.stem.lower().rstrip("0123456789_-")
+        if plain.suffix in (".txt", ".jsonl") and (part := PART_NAMES.get(name)):
             parts.setdefault(part, []).append(file)
     return parts if "train" in parts and len(parts) > 1 else {}

@@ -25,6 +25,7 @@ FLAGS = {
     "overlap": f"over {OVERLAP_FLAGGED:.0%} of the held-out bytes are in lines seen in training",
     "fitted": "has settings fitted on the validation text, which flatters its validation score",
     "one-seed": "a neural model with one seed: an interval with it covers the text only",
+    "fork": "went on from another run's checkpoint, so its settings do not tell its whole training",
     "code": "another row has the same settings, and was made by other code",
 }
 
@@ -133,6 +134,7 @@ def _flags(results: list[Row], reference: Row, split: str) -> dict[str, bool]:
         if split == "valid"
         else trained_on == first[split]["text_sha256"],
         "fitted": is_valid and bool(first.get("fitted_on_valid")),
+        "fork": bool(first.get("parent")),
         "one-seed": len(results) == 1 and bool(first.get("is_seeded")),
     }
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,10 +75,16 @@ def rescore(
     entries: list[Entry], file: str, trust: Sequence[str], unranked: list[Unranked]
 ) -> list[Entry]:
     """The entries that could score `file`, each with an `evaluated` split."""
-    from lmresearch.corpus.reading import find_files, read_text
+    from lmresearch.corpus.reading import find_files, read_text, tidied
     from lmresearch.runs.run import Run
 
-    text, scored = read_text(find_files(file, "--evaluate")), []
+    # All must be charged for the same bytes, so runs that read files differently get tidy text.
+    readings = set()
+    for entry in entries:
+        with suppress(UserError):
+            readings.add(Run(entry.folder).tidy)
+    tidy = readings.pop() if len(readings) == 1 else tidied
+    text, scored = read_text(find_files(file, "--evaluate"), tidy), []
     for entry in entries:
         try:
             score = Run(entry.folder, trust).score_text(text)

@@ -61,6 +61,8 @@ def launch(
     config_dir: str | None,
 ) -> None:
     """Hydra's own command line: sweeps, launchers, --cfg and the rest."""
+    if {"-m", "--multirun"} & {*flags} and {"-c", "--cfg", "-i", "--info"} & {*flags}:
+        raise UserError("--cfg and --info show one job, so leave out -m.")
     arguments = [prepared(override, sweep=True) for override in overrides]
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["lmresearch train", *arguments, *flags], "1"
     with _hydra(config_dir):
@@ -96,6 +98,11 @@ def prepared(override: str, sweep: bool = False) -> str:
         raise UserError(f"{override} is not of the form KEY=VALUE, as in model=lstm.")
     if key.isidentifier():
         require_known([key], [*GROUPS, *GENERAL, "experiment"])
+    if override == "experiment=null":
+        return "~experiment"
+    is_name = re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value not in ("null", "true", "false")
+    if key in (*GROUPS, "experiment") and not is_name and not re.fullmatch(r"[^[{]*[,(].*", value):
+        raise UserError(f"{override} is not an option. Give one name or, with -m, several: a,b")
     if key.lstrip("+") in TEXT and value != "null" and not re.fullmatch(r"(['\"]).*\1", value):
         several = sweep and key in SWEPT_TEXT and not os.path.exists(os.path.expanduser(value))
         value = ",".join(map(_quoted, value.split(",") if several else [value]))

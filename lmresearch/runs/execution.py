@@ -55,6 +55,7 @@ class Execution:
         self.recipe = recipe_class(job["model"])(job)
         self.tokenizer: Tokenizer = job["tokenizer"].build(Tokenizer)
         self.corpus: Corpus | None = job["data"].build(Source).load()
+        self.recipe.adapt(self.corpus.train)
         texts = [*parallel_map(lambda text: text.sha256, vars(self.corpus).values())]
         self.fingerprint = self.tokenizer.fingerprint()
 
@@ -67,6 +68,7 @@ class Execution:
             "group": digest([settings, code]),  # the seeds of one configuration
             "settings": digest([settings, seed]),
             "code": code,
+            "texts": digest(texts),
         }
         self.folder = run_folder(job, self.identity["run"])
         self.known: dict[str, Any] = {

@@ -14,7 +14,13 @@ from lmresearch.support.settings import Count
 
 GROUPS = "data", "tokenizer", "model", "smoothing", "embedding", "optimizer", "trainer"
 PATHS = "data.path", "data.valid_path", "data.test_path", "model.path"
-UNSHOWN = "data.files", "data.folder", "trainer.device"  # the environment has the device
+UNSHOWN = (
+    "data.files",
+    "data.folder",
+    "data.pads_lines",
+    "trainer.device",
+    "trainer.dropout_by_bytes",
+)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from lmresearch.runs.events import Events
 from lmresearch.runs.execution import SPLITS, exclusive, outline, run_folder, write_config
 from lmresearch.runs.job import General, Job
 from lmresearch.runs.options import Option
-from lmresearch.runs.result import BITS, RESULT
+from lmresearch.runs.result import BITS, RESULT, read_result
 from lmresearch.runs.run import MIXTURE, Run
 from lmresearch.runs.token_cache import FITTED, save_arrays
 from lmresearch.support.errors import UserError
@@ -77,6 +77,8 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
             save_arrays(folder / BITS, arrays)
             write_config(folder, job)
             write_json(folder / RESULT, result)
+        elif name:
+            write_json(folder / RESULT, read_result(folder) | {"name": name})
     return Run(folder, first.trust)
 
 

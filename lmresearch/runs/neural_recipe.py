@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
+from lmresearch.corpus import Text
 from lmresearch.evaluation import HeldOut
 from lmresearch.models import LanguageModel
-from lmresearch.models.neural import Body, Network, NeuralModel
+from lmresearch.models.neural import Body, Network, NeuralModel, Transformer
 from lmresearch.models.neural.causality import require_causal
+from lmresearch.models.neural.model import LONGEST_CHUNK
 from lmresearch.runs import identity
 from lmresearch.runs.events import Events
 from lmresearch.runs.job import Job
@@ -19,6 +21,7 @@ from lmresearch.runs.options import Option
 from lmresearch.runs.projector import write_projector
 from lmresearch.runs.recipes import Fitted, Recipe
 from lmresearch.runs.token_cache import Tokenized
+from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.machine import process_count, require_memory
 from lmresearch.tokenizers import Tokenizer
@@ -40,6 +43,16 @@ class NeuralRecipe(Recipe):
         self.settings: TrainerSettings = job["trainer"].build(TrainerSettings)
         self.device = choose_device(self.settings.device)
         self.precision = choose_precision(self.settings.precision, self.device)
+
+    def adapt(self, train: Text) -> None:
+        if self.job["model"].settings["dropout"] is None:
+            dropout = self.settings.dropout_for(len(train))
+            self.job = self.job.with_option(self.job["model"].changed(dropout=dropout))
+        model, length = self.job["model"], self.settings.sequence_length
+        if issubclass(model.find_class(), Transformer) and model.settings["context"] > length:
+            note(f"Note: model.context is lowered to {length}, the length of the training rows.")
+            stride = model.settings["stride"] and min(model.settings["stride"], length)
+            self.job = self.job.with_option(model.changed(context=length, stride=stride))
 
     def agree(self, leader_trains: bool) -> bool:
         distributed.connect(self.device)
@@ -127,11 +140,11 @@ class NeuralRecipe(Recipe):
         if self.device.type == "cuda" and torch.cuda.is_initialized():
             torch.cuda.reset_peak_memory_stats(self.device)
         trainer = self.trainer(data)
-        require_causal(trainer.network.body)
+        require_causal(trainer.network.body, self.settings.sequence_length)
         trainer.start(folder, self.job["embedding"].build(Embedding))
         curves, progress = events(trainer.progress.step), trainer.progress
         model = trainer.fit(valid, folder, curves.log)
-        require_causal(model.body)  # a leak may have started with a weight of 0
+        require_causal(model.body, LONGEST_CHUNK)  # a leak may have started with a weight of 0
         model.save(folder)
         write_projector(
             folder, model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer.tokens

@@ -41,6 +41,9 @@ class Recipe(ABC):
     def __init__(self, job: Job) -> None:
         self.job = job
 
+    def adapt(self, train: Text) -> None:
+        """Settle in `job` whatever depends on the training text."""
+
     def hashed(self) -> dict[str, Any]:
         """All that decides the result, apart from the text, the code and the seed."""
         return {g: [o.target, o.settings] for g, o in self.job.options.items() if g != "data"}

@@ -1,5 +1,6 @@
 """`lmresearch resume`: going on with a run by its folder."""
 
+import math
 import shutil
 from collections.abc import Sequence
 from typing import Any
@@ -7,14 +8,17 @@ from typing import Any
 from lmresearch.runs.checking import require_known, with_full_paths
 from lmresearch.runs.composition import parsed
 from lmresearch.runs.events import EVENTS
-from lmresearch.runs.execution import Execution
+from lmresearch.runs.execution import Execution, exclusive
 from lmresearch.runs.job import GENERAL, Job
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic
 
 BUDGETS = {"trainer.max_steps", "trainer.max_epochs", "trainer.max_seconds"}
+FIXED = (
+    *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
+    *("trainer.batch_size", "trainer.sequence_length", "trainer.validation_tokens"),
+)
 
 
 def resume_run(run: Run, overrides: Sequence[str]) -> Run:
@@ -26,10 +30,8 @@ def resume_run(run: Run, overrides: Sequence[str]) -> Run:
     changes, stored = parsed(overrides), run.result["identity"]
     job = _changed(run, changes)
     execution = Execution(job, run.result["parent"])
-    if execution.known["train_text"] != run.result["train_text"]:
-        raise UserError(
-            f"The training text is not that of {run.folder}. Start a new run with train."
-        )
+    if execution.identity["texts"] != stored["texts"]:
+        raise UserError(f"The corpus is not that of {run.folder}. Start a new run with train.")
     if execution.identity["settings"] == stored["settings"]:
         earlier = run.result.get("earlier_code", [])
         if stored["code"] != execution.identity["code"]:
@@ -49,7 +51,7 @@ def _changed(run: Run, changes: dict[str, object]) -> Job:
     config: dict[str, Any] = run.job.config() | {"output_dir": str(run.folder.resolve().parent)}
     config |= {key: run.result[key] for key in ("name", "author", "tags")}
     settings = [f"{g}.{key}" for g, o in run.job.options.items() for key in o.parameters()]
-    require_known(changes, [*GENERAL, *settings])
+    require_known(changes, {*GENERAL, *settings} - {"dry_run"})
     cleared = (
         dict.fromkeys(BUDGETS) if BUDGETS & changes.keys() else {}
     )  # a new budget stands alone
@@ -61,18 +63,30 @@ def _changed(run: Run, changes: dict[str, object]) -> Job:
 
 
 def _fork(run: Run, job: Job, changes: dict[str, object]) -> Run:
-    checkpoint = run.folder / "checkpoint.safetensors"
-    fixed = [key for key in changes if key.startswith(("tokenizer.", "model.", "target_"))]
-    if fixed or not checkpoint.exists():
-        reason = f"{fixed[0]} changes the model itself" if fixed else "it has no checkpoint"
-        raise UserError(f"Cannot fork {run.folder}: {reason}. Start a new run with train.")
-    from lmresearch.training.checkpoint import read_progress
+    def refusal(reason: str) -> UserError:
+        return UserError(f"Cannot fork {run.folder}: {reason}. Start a new run with train.")
 
-    origin = {"identity": run.result["identity"]["run"], "step": read_progress(run.folder).step}
-    execution = Execution(job, {"run": run.folder.name, **origin})
-    execution.folder.mkdir(parents=True, exist_ok=True)
-    if not (execution.folder / checkpoint.name).exists():
-        for name in EVENTS, checkpoint.name:
-            with atomic(execution.folder / name) as draft:
-                shutil.copyfile(run.folder / name, draft)
+    if fixed := [key for key in changes if key.startswith(FIXED)]:
+        raise refusal(f"{fixed[0]} changes the model, or what its checkpoint means")
+    if not any(run.folder.glob("checkpoint.*")):
+        raise refusal("it has no checkpoint")
+    from lmresearch.training.checkpoint import CHECKPOINT, fork_checkpoint, read_progress
+
+    progress = read_progress(run.folder)
+    origin = {
+        "run": run.folder.name,
+        "identity": run.result["identity"]["run"],
+        "step": progress.step,
+    }
+    execution = Execution(job, origin)
+    seconds = job["trainer"].settings["max_seconds"] or math.inf
+    if execution.plan()["steps"] <= progress.step or seconds <= progress.seconds:
+        raise UserError(
+            f"{run.folder} has taken {progress.step:,} steps in {progress.seconds:,.0f} s, which "
+            "leaves nothing of this budget. Give a larger one, such as trainer.max_steps."
+        )
+    with exclusive(execution.folder):
+        if not (execution.folder / CHECKPOINT).exists():
+            shutil.copyfile(run.folder / EVENTS, execution.folder / EVENTS)
+            fork_checkpoint(run.folder, execution.folder)
     return execution.run()

@@ -14,7 +14,15 @@ from safetensors import SafetensorError
 
 from lmresearch import generation
 from lmresearch.corpus import Source, Text
-from lmresearch.corpus.reading import COMPRESSED, find_files, read_text, tidied
+from lmresearch.corpus.reading import (
+    COMPRESSED,
+    Tidy,
+    find_files,
+    plain_lines,
+    read_text,
+    tidied,
+    untouched,
+)
 from lmresearch.evaluation import HeldOut, Residual, Score
 from lmresearch.models import LanguageModel
 from lmresearch.models.mixture import Mixture
@@ -97,12 +105,16 @@ class Run:
         return generation.Scorer(self.model, self.tokenizer, self.residual)
 
     @property
-    def tidies(self) -> bool:
-        return self.job["data"].settings.get("tidy", True)
+    def tidy(self) -> Tidy:
+        """How to read a file so that it is written as the training text is."""
+        data = self.job["data"].settings
+        if not data.get("tidy", True):
+            return untouched
+        return plain_lines if data.get("pads_lines") else tidied
 
     def typed(self, text: str) -> str:
         """Text given as an argument, with its accents as the training text has them."""
-        return unicodedata.normalize("NFC", text) if self.tidies else text
+        return unicodedata.normalize("NFC", text) if self.tidy is tidied else text
 
     def score(
         self, lines: Iterable[str] | str, prompt: str = "", explain: bool = False
@@ -110,7 +122,7 @@ class Run:
         """`text`, `bits`, `residual_bits`, `tokens` and `token_bits` for each line on its own."""
         if isinstance(lines, str):
             lines = lines.removesuffix("\n").split("\n")
-        clean = ((tidied(line) if self.tidies else line).removesuffix("\n") for line in lines)
+        clean = (self.tidy(line).removesuffix("\n") for line in lines)
         return [*self.scorer.score(clean, self.typed(prompt), explain)]
 
     def sample(self, prompt: str = "", tokens: int = 200, **settings: Any) -> str:
@@ -151,20 +163,20 @@ class Run:
         return self.model.step(np.array([self.tokenizer.encode(self.typed(text))], np.int64))[0][0]
 
     def evaluate(self, path: str | Path | None = None, encoding: str = "utf-8") -> dict[str, Any]:
-        """The metrics of `result.json` for a file or, without one, for the run's test text.
-
-        The file is tidied, unless the run has `data.tidy=false`.
-        """
+        """The metrics of `result.json` for a file or, without one, for the run's test text."""
         if path is None:
             text = self.held_out_text("test")
         else:
-            text = read_text(find_files(path, "FILE"), self.tidies, encoding)
+            text = read_text(find_files(path, "FILE"), self.tidy, encoding)
         return strict_json(self.score_text(text).metrics)
 
     def held_out_text(self, split: str) -> Text:
         """Read again from the corpus."""
         self.job["data"].require_trusted(self.trust)
-        return getattr(self.job["data"].build(Source).load(), split)
+        text = getattr(self.job["data"].build(Source).load(), split)
+        if self.result[split] and text.sha256 != self.result[split]["text_sha256"]:
+            raise UserError(f"The corpus has changed since {self.folder} was trained. Name a file.")
+        return text
 
     def score_text(self, text: Text) -> Score:
         return HeldOut.encode(text, self.tokenizer, self.residual).score(self.model)

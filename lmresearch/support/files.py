@@ -15,7 +15,7 @@ import platformdirs
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a draft to write, file or folder, which replaces `path` only once it is whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    draft = path.parent.joinpath(f".{path.name}.{os.getpid()}.draft")
     try:
         yield draft
         if draft.is_dir():

@@ -100,7 +100,7 @@ class Word(Tokenizer):
 
     def pieces(self, block: Block) -> Strings:
         pieces = SPLITTERS[self.split](block)
-        return _rejoin_unknown(pieces) if self.split == "punctuation" else pieces
+        return _rejoin_unknown(pieces, self.lowercase) if self.split == "punctuation" else pieces
 
     def decode(self, ids: Ids) -> str:
         """Ids hold no spacing, so one space goes between each two words of a line."""
@@ -113,11 +113,12 @@ class Word(Tokenizer):
         }
 
 
-def _rejoin_unknown(pieces: Strings) -> Strings:
+def _rejoin_unknown(pieces: Strings, any_case: bool) -> Strings:
     """Keep a literal `<unk>` whole, which splitting at punctuation cut in three."""
     found = np.flatnonzero(pieces.data[: -len(UNKNOWN) + 1] == UNKNOWN[0])
     for offset, byte in enumerate(UNKNOWN):
-        found = found[pieces.data[found + offset] == byte]
+        fold = 32 * (any_case and chr(byte).isalpha())
+        found = found[pieces.data[found + offset] | fold == byte]
     if not len(found):
         return pieces
     first = np.searchsorted(pieces.starts, found)

@@ -44,6 +44,13 @@ def read_progress(folder: Path) -> Progress:
         ) from error
 
 
+def fork_checkpoint(parent: Path, child: Path) -> None:
+    """A copy whose patience starts afresh."""
+    progress = json.dumps(asdict(read_progress(parent)) | {"misses": 0})
+    tensors = safetensors.torch.load_file(parent / CHECKPOINT)
+    save_tensors(child / CHECKPOINT, tensors, progress=progress)
+
+
 @dataclass
 class TrainingState:
     network: Network

@@ -12,6 +12,8 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and process_count() > 1:
+        if name != "cuda":
+            raise UserError("Under torchrun, choose the GPUs with CUDA_VISIBLE_DEVICES.")
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):

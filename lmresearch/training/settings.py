@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
 from lmresearch.support.settings import Count, Positive, Rate, Share
@@ -13,7 +14,7 @@ from lmresearch.support.settings import Count, Positive, Rate, Share
 class TrainerSettings:
     """`configs/trainer/default.yaml` says what each one does."""
 
-    device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+    device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:[1-9]?[0-9])?)$")]
     precision: Literal["auto", "fp32", "bf16"]
     compile: bool
     tokens_on_device: bool
@@ -26,6 +27,7 @@ class TrainerSettings:
     batch_size: Count
     sequence_length: Count
     micro_batches: Count
+    dropout_by_bytes: Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
     clip_norm: Positive | None
     schedule: Literal["constant", "linear", "cosine", "plateau"]
     warm_up: Rate
@@ -39,6 +41,10 @@ class TrainerSettings:
     patience: Count | None
     log_every_steps: Count
     checkpoint_every_steps: Count | None
+
+    def dropout_for(self, train_bytes: int) -> float:
+        sizes, rates = zip(*sorted(self.dropout_by_bytes), strict=True)
+        return round(float(np.interp(math.log(train_bytes), np.log(sizes), rates)), 2)
 
     def step_budget(self, steps_per_epoch: int) -> float:
         """Infinite if only time limits the run."""

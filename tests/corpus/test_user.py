@@ -77,7 +77,8 @@ def test_a_folder_that_comes_split(tmp_path):
     saved(tmp_path, "a\n", "train.txt")
     saved(tmp_path, gzip.compress(b"b\n"), "valid.txt.gz")
     saved(tmp_path, "c\n", "test.txt")
-    assert parts(tmp_path) == ["a\n", "b\n", "c\n"]
+    saved(tmp_path, "d\n", "train2.txt")
+    assert parts(tmp_path) == ["a\nd\n", "b\n", "c\n"]
 
 
 def test_a_held_out_file_inside_the_training_folder_is_not_trained_on(tmp_path):

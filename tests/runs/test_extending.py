@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import TINY, cli
+from helpers import TINY, cli, spawn
 
 import lmresearch
 
@@ -66,7 +66,13 @@ class Bytes(Tokenizer):
 
 
 @pytest.mark.parametrize(
-    "leak", ["x.roll(-1, 1)", "x - x.mean(1, True)", "x + self.gain * x.flip(1)"]
+    "leak",
+    [
+        "x.roll(-1, 1)",
+        "x - x.mean(1, True)",
+        "x + self.gain * x.flip(1)",
+        "x.roll(-(x.shape[1] > 40), 1)",
+    ],
 )
 def test_a_leaky_body_never_reaches_the_board(mine, job, tmp_path, leak):
     source = f"""
@@ -89,6 +95,15 @@ class Leaky(Body):
     )
     assert done.status == 1 and "sees the future" in done.err
     assert "No finished runs" in cli("leaderboard", tmp_path).out
+
+
+def test_editing_an_imported_file_starts_a_new_run(mine, job):
+    source = "from lmresearch.tokenizers import Char\nfrom parts import SIZE\nclass Mine(Char): ..."
+    arguments, folders = mine("tokenizer", "split", "Mine", source), set()
+    for helper in "SIZE = 1", "SIZE = 1  # one", "SIZE = 22":
+        Path("mine/parts.py").write_text(helper)
+        folders.add(spawn("train", *job, *arguments).communicate()[0].split()[0])
+    assert len(folders) == 2
 
 
 def test_skip_gram_puts_like_words_together_and_the_projector_reads_them(train):

@@ -108,8 +108,45 @@ def test_a_larger_budget_forks_the_run(train):
     assert lmresearch.load(parent.folder).result == parent.result
     assert lmresearch.resume(child.folder).folder == child.folder
     assert train(*RNN, "trainer.max_steps=9").folder != child.folder
-    with pytest.raises(UserError, match="changes the model"):
-        lmresearch.resume(parent.folder, ["model.width=32"])
+    for change in "model.width=32", "trainer.batch_size=8", "seed=1", "trainer.validation_tokens=9":
+        with pytest.raises(UserError, match="changes the model"):
+            lmresearch.resume(parent.folder, [change, "trainer.max_steps=9"])
+    for change in "optimizer.lr=0.5", "trainer.max_steps=3":
+        with pytest.raises(UserError, match="leaves nothing"):
+            lmresearch.resume(parent.folder, [change])
+
+
+def test_a_fork_has_its_patience_back(train):
+    impatient = "trainer.patience=1", "trainer.validate_every_steps=1", "trainer.max_steps=50"
+    parent = train(*RNN, *impatient, "optimizer=sgd", "optimizer.lr=1e-30")
+    assert parent.result["steps"] == 2
+    assert lmresearch.resume(parent.folder, ["optimizer.lr=0.1"]).result["steps"] > 2
+
+
+def test_changed_held_out_text_is_noticed(train, tmp_path):
+    (tmp_path / "test.txt").write_text(prose(9))
+    run = train(*RNN, f"data.test_path={tmp_path / 'test.txt'}")
+    (tmp_path / "test.txt").write_text(prose(10))
+    for use in run.evaluate, lambda: lmresearch.resume(run.folder, ["trainer.max_steps=9"]):
+        with pytest.raises(UserError, match="The corpus"):
+            use()
+
+
+@pytest.mark.parametrize("name", ["ptb", "wikitext2"])
+def test_a_named_corpus_scores_its_own_test_file_as_stored(corpus, tmp_path, name):
+    text = (corpus(name) / "test.txt").read_bytes()
+    run = lmresearch.train([f"data={name}", "model.order=1", f"output_dir={tmp_path}"])
+    (tmp_path / "saved.txt").write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
+    assert run.evaluate(tmp_path / "saved.txt").items() <= run.result["test"].items()
+
+
+def test_runs_inside_the_corpus_folder_are_not_text(train, tmp_path):
+    (tmp_path / "a.txt").write_text(prose(100))
+    assert train(f"data.path={tmp_path}").folder == train(f"data.path={tmp_path}").folder
+
+
+def test_a_transformer_is_scored_at_no_more_than_its_training_length(train):
+    assert train(*RNN, "model=transformer").result["protocol"]["context_tokens"] == 8
 
 
 def test_a_damaged_cache_is_rebuilt(train, tmp_path, monkeypatch):

@@ -24,7 +24,22 @@ VARIANTS = [[f"tokenizer={name}"] for name in options("tokenizer") if name != "p
 ]
 texts = st.lists(
     st.sampled_from(
-        [*AWKWARD, "The", "CAT", "cAt", " ", "\n", "<unk>", "ΟΔΟΣ", "İ", "ß", "12", "नमस्ते", "_"]
+        [
+            *AWKWARD,
+            "The",
+            "CAT",
+            "cAt",
+            " ",
+            "\n",
+            "<unk>",
+            "ΟΔΟΣ",
+            "İ",
+            "ß",
+            "<UNK>",
+            "12",
+            "नमस्ते",
+            "_",
+        ]
     )
 ).map("".join)
 

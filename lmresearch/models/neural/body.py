@@ -41,7 +41,7 @@ class Body(Settings, nn.Module):
     embedding_size: Width | None = None  # None: the width
     layers: Depth = 1
     tied: bool = True
-    dropout: Rate = 0.0
+    dropout: Rate | None = 0.0  # None is settled by the size of the training text
     input_dropout: Rate | None = None  # None: `dropout`
     embedding_dropout: Rate = 0.0  # of whole words
     init_range: Positive = 0.1  # of the embeddings and the head
@@ -79,7 +79,11 @@ class Body(Settings, nn.Module):
         return self.drop(vectors.to(ops.compute_dtype(vectors)), self.input_dropout)
 
     def drop(self, x: Tensor, rate: float | None = None) -> Tensor:
-        return ops.dropout(x, self.dropout if rate is None else rate) if self.training else x
+        rate = self.dropout if rate is None else rate
+        return ops.dropout(x, rate, self.mask_shape(x)) if self.training and rate else x
+
+    def mask_shape(self, x: Tensor) -> tuple[int, ...] | None:
+        return None
 
     def start_markers(self, batch: int, length: int) -> Tensor:
         return torch.full((batch, length), self.eos, device=self.embedding.weight.device)

@@ -11,21 +11,21 @@ TOLERANCE = 1e-4
 
 
 @torch.no_grad()
-def require_causal(body: Body) -> None:
+def require_causal(body: Body, time: int) -> None:
     """Change the later tokens of one row, and another row: the earlier outputs must not move."""
-    body = copy.deepcopy(body).cpu()
-    time = min(12, sum(body.windows))
-    with torch.random.fork_rng(devices=[]):
-        tokens = torch.arange(1, 2 * time + 1).view(2, time) % body.vocab_size
+    body, device = copy.deepcopy(body), body.embedding.weight.device
+    time = min(time, sum(body.windows)) if body.carries_state else sum(body.windows)
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        tokens = torch.arange(1, 2 * time + 1, device=device).view(2, time) % body.vocab_size
 
         def hidden(tokens: torch.Tensor) -> torch.Tensor:
-            torch.default_generator.manual_seed(0)  # the same dropout each time
-            return body(tokens, body.initial_state(2))[0][0]
+            torch.manual_seed(0)  # the same dropout each time
+            return body.forward(tokens, body.initial_state(2))[0][0]
 
         for training in False, True:
             body.train(training)
             before = hidden(tokens)
-            for t in {1, (time + 1) // 2, max(1, time - 1)}:
+            for t in {1, time // 2 | 1, max(1, time - 1)}:
                 changed = (tokens + 1) % body.vocab_size
                 changed[0, :t] = tokens[0, :t]
                 if (hidden(changed)[:t] - before[:t]).abs().max() > TOLERANCE:

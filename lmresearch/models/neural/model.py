@@ -17,8 +17,9 @@ from lmresearch.models.neural.network import Network, cut_spans, line_spans, row
 from lmresearch.support.files import atomic
 
 WEIGHTS = "model.safetensors"
-CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 16  # in one call of the body
+CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 14  # in one call of the body
 TIME_CHUNK = 64  # a body that carries its state reads long windows this much at a time
+LONGEST_CHUNK = 256  # or up to this much, if there are few of them
 
 
 class Reading(NamedTuple):
@@ -86,7 +87,7 @@ class NeuralModel(LanguageModel):
         state, longest = self.body.initial_state(len(starts)), int((ends - starts).max())
         time = longest
         if self.body.carries_state:
-            time = min(max(TIME_CHUNK, self.batch_tokens // len(starts)), 4 * TIME_CHUNK)
+            time = min(max(TIME_CHUNK, self.batch_tokens // len(starts)), LONGEST_CHUNK)
         for offset in range(0, longest, time):
             begin = starts + offset
             until = np.minimum(begin + time, ends)
@@ -130,7 +131,7 @@ class NeuralModel(LanguageModel):
         else:
             inputs = recent[:, max(0, first - warm_up) - position - 1 :]
             state = self.body.initial_state(len(inputs))
-        for part in inputs.split(4 * TIME_CHUNK, dim=1):
+        for part in inputs.split(LONGEST_CHUNK, dim=1):
             hidden, state = self.body.forward(part, state)
         return Reading(position, recent[:, -warm_up - 1 :], state, hidden[:, -1])
 

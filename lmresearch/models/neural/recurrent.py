@@ -79,10 +79,8 @@ class Recurrent(Body):
             options = True, 1, 0.0, self.training, False, False  # biased, one plain layer
             return type(self).unroll(x.to(dtype), start, weights, *options)
 
-    def drop(self, x: Tensor, rate: float | None = None) -> Tensor:
-        if self.training and self.locked_dropout:
-            return ops.dropout(x, self.dropout if rate is None else rate, (1, *x.shape[1:]))
-        return super().drop(x, rate)
+    def mask_shape(self, x: Tensor) -> tuple[int, ...] | None:
+        return (1, *x.shape[1:]) if self.locked_dropout else None
 
 
 class Elman(Recurrent):
