@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
-FEW_ROWS = 8  # below this, calling oneDNN costs more than it saves
+SMALL_PRODUCT = 1 << 19  # in multiplications; below this, calling oneDNN costs more than it saves
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
@@ -17,9 +17,13 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if mixed else x.dtype
 
 
+def _is_small(x: Tensor, weight: Tensor) -> bool:
+    return x.numel() * weight.shape[0] < SMALL_PRODUCT
+
+
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias` without autograd. On AMD, oneDNN is twice as fast as MKL in fp32."""
-    if x.is_cpu and HAS_ONEDNN and x.dtype != torch.float64 and len(x) >= FEW_ROWS:
+    if x.is_cpu and HAS_ONEDNN and x.dtype != torch.float64 and not _is_small(x, weight):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 
@@ -48,8 +52,7 @@ class _Linear(torch.autograd.Function):
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        few = x.numel() < FEW_ROWS * self.in_features
-        if few or not x.is_cpu or compute_dtype(x) != torch.float32:
+        if _is_small(x, self.weight) or not x.is_cpu or compute_dtype(x) != torch.float32:
             return F.linear(x, self.weight, self.bias)
         rows = _Linear.apply(x.reshape(-1, self.in_features), self.weight, self.bias)
         return rows.view(*x.shape[:-1], self.out_features)

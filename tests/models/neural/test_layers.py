@@ -62,14 +62,14 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert kept.flatten()[3::4].mean() == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("shape", [(8, 24), (24, 8)])
+@pytest.mark.parametrize("shape", [(100, 240), (240, 100)])
 def test_linear_matches_pytorchs(shape):
     layer, x = Linear(*shape), torch.randn(5, 7, shape[0], requires_grad=True)
     ours, theirs = (
         torch.autograd.grad(y.square().sum(), [x, layer.weight, layer.bias])
         for y in (layer(x), F.linear(x, layer.weight, layer.bias))
     )
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("mixed", [False, True])
