@@ -14,6 +14,7 @@ from lmresearch.corpus.text import BLOCK_BYTES, Text
 from lmresearch.support.errors import UserError
 
 COMPRESSED = {".gz", ".xz", ".zst", ".bz2"}
+JSON_LINES = {".jsonl", ".ndjson"}
 BLANKS = " \t\u00a0"
 RUN_FOLDER = re.compile(r".+-[0-9a-f]{10}")
 
@@ -72,7 +73,7 @@ def read_text(
     for file in files:
         start = len(data)
         chunks = _decode(file, encoding, setting)
-        if field is not None or ".jsonl" in file.suffixes:
+        if field is not None or JSON_LINES & {suffix.lower() for suffix in file.suffixes}:
             chunks = _records(chunks, field or "text", file)
         for chunk in chunks:
             data += tidy(chunk).encode(errors="replace")
@@ -99,7 +100,7 @@ def read_lines(file: Path | None, tidy: Tidy, encoding: str) -> Iterator[list[st
 
 def open_binary(file: Path) -> io.BufferedIOBase:
     """Open a file that is plain or, going by its name, compressed."""
-    if file.suffix not in COMPRESSED:
+    if file.suffix.lower() not in COMPRESSED:
         return file.open("rb")
     from xopen import xopen
 
@@ -154,7 +155,7 @@ def _decode(file: Path | None, encoding: str, setting: str) -> Iterator[str]:
 
 def _records(chunks: Iterable[str], field: str, file: Path) -> Iterator[str]:
     for number, line in enumerate(_lines(chunks), 1):
-        if not (line := line.strip().removeprefix("\ufeff")):
+        if not (line := line.strip()):
             continue
         try:
             yield json.loads(line)[field].removesuffix("\n") + "\n"
@@ -168,6 +169,6 @@ def _records(chunks: Iterable[str], field: str, file: Path) -> Iterator[str]:
 def _lines(chunks: Iterable[str]) -> Iterator[str]:
     rest = ""
     for chunk in chunks:
-        *whole, rest = (rest + chunk).split("\n")
+        *whole, rest = plain_lines(rest + chunk).split("\n")
         yield from whole
     yield rest

@@ -3,7 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lmresearch.corpus.reading import COMPRESSED, find_files, read_text, tidied, untouched
+from lmresearch.corpus.reading import (
+    COMPRESSED,
+    JSON_LINES,
+    find_files,
+    read_text,
+    tidied,
+    untouched,
+)
 from lmresearch.corpus.source import Corpus, Source, split
 from lmresearch.corpus.text import Text
 from lmresearch.support.console import note
@@ -55,8 +62,8 @@ def _named_parts(files: list[Path]) -> dict[str, list[Path]]:
     """The files called `train.txt`, `valid.txt.xz` and so on, where the text comes split."""
     parts: dict[str, list[Path]] = {}
     for file in files:
-        plain = Path(file.stem) if file.suffix in COMPRESSED else file
-        name = plain.stem.lower().rstrip("0123456789_-")
-        if plain.suffix in (".txt", ".jsonl") and (part := PART_NAMES.get(name)):
+        plain = Path((file.stem if file.suffix.lower() in COMPRESSED else file.name).lower())
+        name = plain.stem.rstrip("0123456789_-")
+        if plain.suffix in {".txt", *JSON_LINES} and (part := PART_NAMES.get(name)):
             parts.setdefault(part, []).append(file)
     return parts if "train" in parts and len(parts) > 1 else {}

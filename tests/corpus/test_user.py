@@ -60,7 +60,7 @@ def test_compressed(tmp_path, suffix):
 
 def test_json_lines(tmp_path):
     records = "".join(json.dumps({"body": line}) + "\r\n" for line in CLEAN.splitlines())
-    path = saved(tmp_path, "\ufeff" + records + "\n", "a.jsonl")
+    path = saved(tmp_path, "\ufeff" + records + "\n", "a.JSONL")
     assert "".join(parts(path, field="body")) == CLEAN
     with pytest.raises(UserError, match=r"line 1.*data\.field"):
         parts(path)

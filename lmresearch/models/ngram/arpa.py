@@ -22,7 +22,7 @@ from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 
 HEADER = re.compile(rb"\\data\\\s*((?:ngram +\d{1,3} *= *\d{1,12}\s+)+)\\1-grams:")
-SECTION = re.compile(rb"\n[ \t]*\\(?:(\d{1,3})-grams:|end\\)[ \t\r]*(?=\n)")
+SECTION = re.compile(rb"\n[ \t]*\\(?:(\d{1,3})-grams:|end\\)[ \t]*(?=\n)")
 ESCAPED = re.compile(rb"<0x([0-9A-F]{2})>")
 MAX_NUMBER_BYTES = 40
 MAX_MASS = 1.01  # rounded logarithms may take a history's total a little above 1
@@ -124,7 +124,7 @@ class Arpa:
         """Blocks of whole lines, each with its order."""
         order, rest, top = 0, b"", len(self._counts)
         for chunk in chain(byte_chunks(self.file), [b"\n"]):
-            text, _, rest = (rest + chunk).rpartition(b"\n")
+            text, _, rest = (rest + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
             if len(rest) > 1 << 24:
                 raise self._error("it has a line of more than 16 MB")
             for i, part in enumerate(SECTION.split(b"\n" + text + b"\n")):
@@ -139,7 +139,7 @@ class Arpa:
     def _fields(self, order: int, text: bytes) -> tuple[Strings, np.ndarray, np.ndarray]:
         """The words, probabilities and back-off weights of some lines."""
         data = np.frombuffer(text, np.uint8)
-        solid = (data != 32) & (data != 9) & (data != 10) & (data != 13)
+        solid = (data != 32) & (data != 9) & (data != 10)
         edges = np.flatnonzero(np.diff(solid, prepend=False))
         fields = Strings(data, edges[0::2].copy(), edges[1::2].copy())
         ends = np.searchsorted(fields.starts, np.flatnonzero(data == 10))
