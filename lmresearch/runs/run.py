@@ -174,7 +174,7 @@ class Run:
         """Read again from the corpus."""
         self.job["data"].require_trusted(self.trust)
         text = getattr(self.job["data"].build(Source).load(), split)
-        if self.result[split] and text.sha256 != self.result[split]["text_sha256"]:
+        if self.result.get(split) and text.sha256 != self.result[split]["text_sha256"]:
             raise UserError(f"The corpus has changed since {self.folder} was trained. Name a file.")
         return text
 
