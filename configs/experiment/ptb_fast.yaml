@@ -7,7 +7,7 @@ defaults:
   - override /optimizer: muon
 
 trainer:
-  max_epochs: 1.25
+  max_epochs: 1.6
   batch_size: 64
   sequence_length: 24
   validate_every_steps: 1000

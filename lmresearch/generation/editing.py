@@ -20,7 +20,7 @@ COUNT_TOKENS, NEURAL_TOKENS = 1_000_000, 40_000  # that one question may have th
 
 # The default cost of an edit is the bits to say how the line went wrong: that something did and
 # where, plus the word that crept in, if one did. Without that, deleting almost always wins.
-MISTAKE_BITS = 13.0
+MISTAKE_BITS = 10.0  # leaves about 95% of clean validation lines alone
 MISSPELLING_BITS = 14.0
 BITS_PER_LETTER = 4.0  # of a word that the lexicon lacks
 
