@@ -81,20 +81,6 @@ def example(options, scratch: Path) -> None:
         row("ptb_fast", whole(run), f"{ratio:.2f}x", f"{score:.2f}")
 
 
-def example_steps(options, scratch: Path) -> None:
-    """The first 250 steps, where a whole epoch of the example takes too long."""
-    script = '"$0" -u "$1/main.py" --tied --log-interval 50 --data "$2" | head -n 6'
-    places = sys.executable, options.example.resolve(), data_folder().resolve() / options.corpus
-    peer = timed(["bash", "-c", script, *places], cwd=scratch)
-    theirs = np.median([*map(float, re.findall(r"ms/batch +(\S+)", peer.output))])
-    header("Trainer", "Median step", "Ratio", "Peak memory")
-    row("example", f"{theirs:.0f} ms", "", f"{peer.peak_gb:.2f} GB")
-    job = f"data={options.corpus}", "trainer.max_steps=250", "trainer.device=cpu"
-    run = train("experiment=ptb_example", *job)
-    ours = 1000 * run.result["train_tokens"] / 250 / run.speed
-    row("ours", f"{ours:.0f} ms", f"{theirs / ours:.2f}x", f"{run.peak_gb:.2f} GB")
-
-
 def shakespeare(options, scratch: Path) -> None:
     header("Trainer", "Whole command", "Ratio", "Nats a character")
     peer = run_nanogpt(options.nanogpt, scratch)
@@ -116,7 +102,7 @@ def shakespeare(options, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (example, example_steps, shakespeare)}
+    parts = {part.__name__: part for part in (example, shakespeare)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--example", type=Path, help="pytorch/examples' word_language_model folder")

@@ -91,7 +91,7 @@ class Recurrent(Body):
 class Elman(Recurrent):
     """Elman (1990): h = tanh(W x + V h + b)."""
 
-    cell, unroll = nn.RNN, torch.rnn_tanh
+    cell, unroll = nn.RNN, ops.rnn_tanh
 
 
 class GRU(Recurrent):

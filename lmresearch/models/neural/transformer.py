@@ -5,10 +5,9 @@ from typing import Annotated
 import torch
 from msgspec import Meta
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from lmresearch.models.neural.body import Body, State, Windows
-from lmresearch.models.neural.ops import Linear
+from lmresearch.models.neural.ops import Linear, causal_attention
 from lmresearch.support.errors import UserError
 from lmresearch.support.settings import Count
 
@@ -23,19 +22,12 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, turns: Tensor, past: State) -> tuple[Tensor, State]:
         batch, time, width = x.shape
-        qkv = self.qkv(x)
-        # On the CPU, fused attention is several times faster in fp32 than in bf16.
-        dtype = torch.float32 if x.is_cpu else qkv.dtype
-        pairs = torch.view_as_complex(qkv.float().view(batch, time, 3, self.heads, -1, 2))
-        turned = torch.view_as_real(pairs * turns).flatten(-2).to(dtype)
+        qkv = self.qkv(x).view(batch, time, 3, self.heads, -1, 2)
+        turned = torch.view_as_real(torch.view_as_complex(qkv.float()) * turns).flatten(-2)
         q, k, v = (part.transpose(1, 2) for part in turned.unbind(2))  # (batch, heads, time, size)
-        mask = None
         if past:
             k, v = torch.cat([past[0], k], dim=2), torch.cat([past[1], v], dim=2)
-            if time > 1:
-                mask = x.new_ones(time, k.shape[2], dtype=torch.bool).tril(k.shape[2] - time)
-        with torch.autocast("cpu", enabled=False):
-            mixed = F.scaled_dot_product_attention(q, k, v, mask, is_causal=not past)
+        mixed = causal_attention(q, k, v)
         return self.out(mixed.transpose(1, 2).reshape(batch, time, width)), (k, v)
 
 

@@ -92,3 +92,26 @@ def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
 
 def test_tying_shares_the_embeddings():
     assert Network(LSTM(**WORDS, tied=False)).size - Network(LSTM(**WORDS)).size == 50 * 16
+
+
+def test_the_elman_layer_has_pytorchs_gradients():
+    cell, x, start = torch.nn.RNN(5, 7), torch.randn(6, 3, 5), torch.randn(1, 3, 7)
+    inputs = [x.requires_grad_(), start.requires_grad_(), *cell.parameters()]
+    ours, theirs = ops.rnn_tanh(x, start, inputs[2:]), cell(x, start)
+    weights = [torch.randn_like(output) for output in theirs]
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y, inputs, weights) for y in (ours, theirs)))
+
+
+@pytest.mark.parametrize("time", [1, 3, 8])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_attention_reads_the_keys_up_to_each_query(time, mixed):
+    q, k, v = torch.randn(3, 2, 2, 8, 4)
+    rows = [
+        (q[:, :, [t]] @ k[:, :, : t + 1].mT / 2).softmax(3) @ v[:, :, : t + 1] for t in range(8)
+    ]
+    with torch.autocast("cpu", torch.bfloat16, mixed):
+        found = ops.causal_attention(q[:, :, -time:], k, v).float()
+    torch.testing.assert_close(
+        found, torch.cat(rows[-time:], 2), atol=0.03 if mixed else 1e-5, rtol=0
+    )
