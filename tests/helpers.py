@@ -13,6 +13,8 @@ from lmresearch.cli import main
 from lmresearch.corpus import Text
 from lmresearch.evaluation import HeldOut, Residual
 from lmresearch.runs.composition import CONFIGS
+from lmresearch.runs.result import checksums, read_result
+from lmresearch.support.files import write_json
 
 TINY = "model.width=16", "trainer.batch_size=4", "trainer.sequence_length=8", "trainer.device=cpu"
 AWKWARD = "two  spaces\ttab\u00a0nbsp\u2028sep é🐕 e\u0301 "
@@ -81,6 +83,11 @@ def spawn(*arguments, **settings):
     command = [sys.executable, "-m", "lmresearch", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, **pipes, **settings)
+
+
+def vouch_for(folder):
+    """Make a run's checksums match its changed files, as their author could."""
+    write_json(folder / "result.json", read_result(folder) | {"checksums": checksums(folder)})
 
 
 def curves(folder):

@@ -122,5 +122,11 @@ class Residual:
         seen = {}
         for role in sorted({name.rpartition(".")[0] for name in state}):
             strings = Strings.checked(state[f"{role}.bytes"], state[f"{role}.lengths"])
-            seen[role] = Seen(strings, state[f"{role}.keys"], state[f"{role}.counts"])
+            keys, counts = state[f"{role}.keys"], state[f"{role}.counts"]
+            paired = (
+                keys.shape == counts.shape == (keys.size,) and keys.dtype == counts.dtype == "i8"
+            )
+            if not paired or (keys[1:] <= keys[:-1]).any() or ((counts < 1) | (counts >> 48)).any():
+                raise ValueError(f"the counts of {role} strings do not match their keys")
+            seen[role] = Seen(strings, keys, counts)
         return cls(seen)

@@ -22,7 +22,15 @@ from lmresearch.runs.events import Events
 from lmresearch.runs.identity import TOKENIZING, code_hash, digest
 from lmresearch.runs.job import Job
 from lmresearch.runs.recipes import recipe_class
-from lmresearch.runs.result import BITS, CONFIG, FORMAT_VERSION, RESULT, read_result
+from lmresearch.runs.result import (
+    BITS,
+    CONFIG,
+    FORMAT_VERSION,
+    RESULT,
+    checksums,
+    is_finished,
+    read_result,
+)
 from lmresearch.runs.run import Run
 from lmresearch.runs.token_cache import Tokenized, save_arrays, tokenize
 from lmresearch.support.console import note
@@ -92,17 +100,18 @@ class Execution:
         if not self.folder.exists():
             self._mention_older_code()
         with exclusive(self.folder):
-            stored: dict[str, Any] = {}
-            with suppress(UserError):
-                stored = read_result(self.folder)
-            self.recipe.agree(stored.get("status") != "finished")
-            if stored.get("status") == "finished":
+            finished = is_finished(self.folder)
+            self.recipe.agree(not finished)
+            if finished:
                 note(f"Already finished: {self.folder}")
+                stored = read_result(self.folder)
                 labels = {key: value for key, value in self.job.general.labels.items() if value}
                 if stored | labels != stored:
                     write_json(self.folder / RESULT, stored | labels)
             else:
-                note(f"{'Resuming' if stored else 'Starting'} {self.folder}")
+                note(
+                    f"{'Resuming' if (self.folder / RESULT).exists() else 'Starting'} {self.folder}"
+                )
                 self._record()
         return Run(self.folder, trust=[option.module for option in self.job.options.values()])
 
@@ -185,6 +194,8 @@ class Execution:
             "threads": thread_count(),
         }
         write_config(self.folder, self.job)
+        if status == "finished":
+            fields["checksums"] = checksums(self.folder)
         result = outline(self.job, status) | fields | self.known
         write_json(
             self.folder / RESULT, result | {"environment": environment | self.recipe.environment()}

@@ -15,7 +15,7 @@ from lmresearch.runs.events import Events
 from lmresearch.runs.execution import SPLITS, exclusive, outline, run_folder, write_config
 from lmresearch.runs.job import General, Job
 from lmresearch.runs.options import Option
-from lmresearch.runs.result import BITS, RESULT, read_result
+from lmresearch.runs.result import BITS, RESULT, checksums, is_finished, read_result
 from lmresearch.runs.run import MIXTURE, Run
 from lmresearch.runs.token_cache import FITTED, save_arrays
 from lmresearch.support.errors import UserError
@@ -56,7 +56,7 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
     }
     folder = run_folder(job, hashes["run"])
     with exclusive(folder):
-        if not (folder / RESULT).exists():
+        if not all(map(is_finished, [folder, *folder.glob("part-*")])):
             for i, part in enumerate(parts):
                 with atomic(folder / f"part-{i}") as draft:
                     shutil.copytree(
@@ -76,7 +76,7 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
                 curves.log(0, split, result[split])
             save_arrays(folder / BITS, arrays)
             write_config(folder, job)
-            write_json(folder / RESULT, result)
+            write_json(folder / RESULT, result | {"checksums": checksums(folder)})
         elif name:
             write_json(folder / RESULT, read_result(folder) | {"name": name})
     return Run(folder, first.trust)
@@ -88,6 +88,8 @@ def _require_alike(parts: Sequence[Run]) -> None:
     for part in parts:
         if part.result["status"] != "finished":
             raise UserError(f"{part.folder} is {part.result['status']}. Only finished runs mix.")
+        if not is_finished(part.folder):
+            raise UserError(f"{part.folder} is damaged. Train it again.")
 
     def traits(run: Run) -> dict[str, Any]:
         return {

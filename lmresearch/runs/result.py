@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from lmresearch.support.errors import UserError
+from lmresearch.support.files import checksum
 
 FORMAT_VERSION = 1
 RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
@@ -63,6 +64,24 @@ class Finished(Struct):
     protocol: Protocol
     environment: Environment
     steps: Annotated[int, Meta(ge=1)] | None = None
+
+
+def checksums(folder: Path) -> dict[str, int]:
+    """Of the files that a finished run's numbers come from. Resuming checks its own file."""
+    files = (
+        file for pattern in ("*.safetensors", CONFIG, "ngram/*") for file in folder.glob(pattern)
+    )
+    wanted = sorted(file for file in files if not file.name.startswith((".", "checkpoint")))
+    return {file.relative_to(folder).as_posix(): checksum(file) for file in wanted}
+
+
+def is_finished(folder: Path) -> bool:
+    """And none of its files has been damaged since."""
+    try:
+        result = read_result(folder)
+    except UserError:
+        return False
+    return result["status"] == "finished" and result.get("checksums") == checksums(folder)
 
 
 def read_result(folder: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from lmresearch.runs.composition import parsed
 from lmresearch.runs.events import EVENTS
 from lmresearch.runs.execution import Execution, exclusive
 from lmresearch.runs.job import GENERAL, Job
+from lmresearch.runs.result import is_finished
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
@@ -22,7 +23,7 @@ FIXED = (
 
 
 def resume_run(run: Run, overrides: Sequence[str]) -> Run:
-    if run.result["status"] == "finished" and not overrides:
+    if not overrides and is_finished(run.folder):
         note(f"Already finished: {run.folder}")
         return run
     if run.result["model"] == "mixture" or "identity" not in run.result:
@@ -32,6 +33,13 @@ def resume_run(run: Run, overrides: Sequence[str]) -> Run:
     execution = Execution(job, run.result["parent"])
     if execution.identity["texts"] != stored["texts"]:
         raise UserError(f"The corpus is not that of {run.folder}. Start a new run with train.")
+    if any(run.folder.glob("checkpoint.*")):
+        now, then = execution.tokenize().tokenizer, run.tokenizer
+        if now.tokens.tolist() != then.tokens.tolist():
+            raise UserError(
+                f"The corpus no longer gives the tokens that {run.folder} was trained on. "
+                "Resume it with the version that made it, or start a new run with train."
+            )
     if execution.identity["settings"] == stored["settings"]:
         earlier = run.result.get("earlier_code", [])
         if stored["code"] != execution.identity["code"]:

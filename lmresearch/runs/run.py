@@ -13,7 +13,7 @@ import yaml
 from safetensors import SafetensorError
 
 from lmresearch import generation
-from lmresearch.corpus import Source, Text
+from lmresearch.corpus import Block, Source, Text
 from lmresearch.corpus.reading import (
     COMPRESSED,
     Tidy,
@@ -33,7 +33,7 @@ from lmresearch.runs.recipes import recipe_class
 from lmresearch.runs.result import BITS, CONFIG, read_result
 from lmresearch.runs.token_cache import LEXICON, RESIDUAL, TOKENIZER, load_arrays
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic, strict_json
+from lmresearch.support.files import atomic, checksum, strict_json
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
@@ -52,8 +52,13 @@ class Run:
         return f"Run({str(self.folder)!r})"
 
     @contextmanager
-    def _reading(self, part: str) -> Iterator[None]:
+    def _reading(self, part: str, *names: str) -> Iterator[None]:
+        """First checks the files whose names start with one of `names`."""
         try:
+            for name, expected in dict(self.result.get("checksums", {})).items():
+                mine = name.startswith(names) and ".." not in name
+                if mine and checksum(self.folder / name) != expected:
+                    raise ValueError(f"{name} has changed")
             yield
         except DAMAGE as error:
             status = self.result["status"]
@@ -64,26 +69,30 @@ class Run:
 
     @cached_property
     def job(self) -> Job:
-        with self._reading("config"):
+        with self._reading("config", CONFIG):
             return Job.of(yaml.load((self.folder / CONFIG).read_bytes(), yaml.CSafeLoader))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         self.job["tokenizer"].require_trusted(self.trust)
         tokenizer = self.job["tokenizer"].build(Tokenizer)
-        with self._reading("tokenizer"):
+        with self._reading("tokenizer", TOKENIZER):
             tokenizer.restore(load_arrays(self.folder / TOKENIZER))
+            if tokenizer.vocab_size != (self.result["vocab_size"] or tokenizer.vocab_size):
+                raise ValueError("its size is not the model's")
         return tokenizer
 
     @cached_property
     def residual(self) -> Residual:
-        with self._reading("residual code"):
-            return Residual.restore(load_arrays(self.folder / RESIDUAL))
+        with self._reading("residual code", RESIDUAL):
+            residual = Residual.restore(load_arrays(self.folder / RESIDUAL))
+            residual.bits(self.tokenizer.analyse(Block.of("")))  # a KeyError if a role is missing
+        return residual
 
     @cached_property
     def model(self) -> LanguageModel:
         self.job["model"].require_trusted(self.trust)
-        with self._reading("model"):
+        with self._reading("model", "model.", "ngram/"):
             if self.job["model"].target == MIXTURE:
                 folders = (self.folder / f"part-{i}" for i in range(len(self.result["weights"])))
                 return Mixture([Run(f, self.trust).model for f in folders], self.result["weights"])
@@ -91,13 +100,13 @@ class Run:
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        with self._reading("lexicon"):
+        with self._reading("lexicon", LEXICON):
             return Lexicon.restore(load_arrays(self.folder / LEXICON))
 
     @cached_property
     def stored_bits(self) -> dict[str, np.ndarray]:
         """Among them `valid.token_bits` and `test.token_bits`."""
-        with self._reading("held-out bits"):
+        with self._reading("held-out bits", BITS):
             return load_arrays(self.folder / BITS)
 
     @cached_property

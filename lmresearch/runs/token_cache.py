@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,7 @@ from filelock import FileLock
 
 from lmresearch.corpus import Block, Text
 from lmresearch.evaluation import Residual
-from lmresearch.support.files import atomic, cache_folder, remove, write_json
+from lmresearch.support.files import atomic, cache_folder, checksum, remove, write_json
 from lmresearch.support.kernels import frozen
 from lmresearch.support.machine import parallel_map
 from lmresearch.tokenizers import Tokenizer
@@ -87,12 +86,7 @@ def _id_type(tokenizer: Tokenizer) -> np.dtype:
 
 
 def _checksums(folder: Path) -> dict[str, int]:
-    sums = dict.fromkeys([*FITTED, TOKENS], 0)
-    for name in sums:
-        with (folder / name).open("rb") as file:
-            while chunk := file.read(1 << 20):
-                sums[name] = zlib.crc32(chunk, sums[name])
-    return sums
+    return {name: checksum(folder / name) for name in (*FITTED, TOKENS)}
 
 
 def _is_intact(folder: Path) -> bool:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,17 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def checksum(path: Path) -> int:
+    """The CRC-32. An `.npy` file is mapped and never read whole, so its size stands in."""
+    if path.suffix == ".npy":
+        return path.stat().st_size
+    crc, is_text = 0, path.suffix in (".json", ".yaml")  # whose line ends git may change
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            crc = zlib.crc32(chunk.replace(b"\r", b"") if is_text else chunk, crc)
+    return crc
 
 
 def strict_json(value: Any) -> Any:

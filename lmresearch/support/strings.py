@@ -70,6 +70,10 @@ class Strings:
         data, ends = self.joined().tobytes(), np.cumsum(self.lengths).tolist()
         return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
+    def require_utf8(self) -> None:
+        """Raises a ValueError otherwise."""
+        self.as_lines().tobytes().decode()
+
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return frozen(self.data), frozen(self.starts), frozen(self.ends)
 

@@ -70,6 +70,13 @@ class Tokenizer(ABC):
         raise UserError(f"{type(self).__name__} tokenizers have no tokenizer.json form.")
 
 
+def require_markers(tokens: Strings) -> None:
+    """A stored vocabulary of words or characters is `<eos>`, `<unk>`, then whole characters."""
+    tokens.require_utf8()
+    if tokens[:2].tolist() != [NEWLINE, UNKNOWN] or not tokens.lengths.all():
+        raise ValueError("the vocabulary lacks its markers")
+
+
 def most_frequent(counts: np.ndarray, min_count: int, room: int | None) -> np.ndarray:
     """The indices that earn a place in a vocabulary. Of equal counts, the first wins."""
     eligible = np.flatnonzero(counts >= min_count)

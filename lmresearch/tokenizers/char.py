@@ -11,7 +11,15 @@ from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.machine import parallel_map
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import huggingface
-from lmresearch.tokenizers.base import NEWLINE, UNKNOWN, Dropped, Encoding, Tokenizer, most_frequent
+from lmresearch.tokenizers.base import (
+    NEWLINE,
+    UNKNOWN,
+    Dropped,
+    Encoding,
+    Tokenizer,
+    most_frequent,
+    require_markers,
+)
 from lmresearch.tokenizers.splitting import CODE_POINTS, character_at
 
 
@@ -36,6 +44,7 @@ class Char(Tokenizer):
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         super().restore(state)
+        require_markers(self.tokens)
         self._index()
 
     def _index(self) -> None:

@@ -61,4 +61,8 @@ class Lexicon:
 
     @classmethod
     def restore(cls, state: Mapping[str, np.ndarray]) -> Self:
-        return cls(Strings.checked(state["bytes"], state["lengths"]), state["counts"])
+        strings, counts = Strings.checked(state["bytes"], state["lengths"]), state["counts"]
+        strings.require_utf8()
+        if counts.shape != (len(strings),) or not (counts > 0).all():
+            raise ValueError("the counts do not match the words")
+        return cls(strings, counts)

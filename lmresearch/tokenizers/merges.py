@@ -154,7 +154,11 @@ class Merges:
 
     def __init__(self, pairs: np.ndarray, first_id: int) -> None:
         made = first_id + np.arange(len(pairs), dtype=np.int32)
-        if pairs.shape[1:] != (2,) or ((pairs < 0) | (pairs >= made[:, None])).any():
+        if (
+            pairs.dtype.kind != "i"
+            or pairs.shape[1:] != (2,)
+            or ((pairs < 0) | (pairs >= made[:, None])).any()
+        ):
             raise ValueError("a merge uses a token that is not yet made")
         self.pairs = pairs
         self._table = np.full((4 << len(pairs).bit_length(), 2), NONE, np.int64)

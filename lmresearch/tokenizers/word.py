@@ -19,6 +19,7 @@ from lmresearch.tokenizers.base import (
     Ids,
     Tokenizer,
     most_frequent,
+    require_markers,
 )
 from lmresearch.tokenizers.splitting import DIGITS, LETTERS, Kind, Splitter, count_pieces, kinds
 
@@ -63,6 +64,7 @@ class Word(Tokenizer):
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         super().restore(state)
+        require_markers(self.tokens)
         self._index(self.tokens)
 
     def _index(self, tokens: Strings) -> None:

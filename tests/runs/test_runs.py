@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import TINY, curves, options, prose
+from helpers import TINY, curves, options, prose, vouch_for
 
 import lmresearch
 from lmresearch import UserError
@@ -185,6 +185,19 @@ def test_a_truncated_file_gives_an_error_or_the_right_number(train, text_file, m
         file.write_bytes(content)
 
 
+@pytest.mark.parametrize("model", [("model.order=2",), RNN], ids=["ngram", "rnn"])
+def test_a_changed_byte_is_noticed_and_the_same_command_mends_it(train, text_file, model):
+    run = train(*model)
+    expected = run.evaluate(text_file)
+    names = {*run.result["checksums"]} - {"bits.safetensors", "lexicon.safetensors"}
+    for file in (run.folder / name for name in names if not name.endswith(".npy")):
+        content = file.read_bytes()
+        file.write_bytes(content[:-2] + bytes([content[-2] ^ 1]) + content[-1:])
+        with pytest.raises(UserError, match="damaged"):
+            lmresearch.load(run.folder).evaluate(text_file)
+        assert train(*model).evaluate(text_file) == expected
+
+
 @pytest.mark.parametrize(
     "target", ["planted.Thing", "lmresearch.cli.main", "lmresearch.runs.run.Path"]
 )
@@ -196,6 +209,7 @@ def test_loading_runs_no_code_that_the_run_names(train, tmp_path, monkeypatch, g
     config = yaml.safe_load(path.read_text())
     config[group]["_target_"] = target
     path.write_text(yaml.safe_dump(config))
+    vouch_for(path.parent)
     with pytest.raises(UserError):
         lmresearch.load(path.parent).next_token_probabilities()
     assert not (tmp_path / "planted.py.ran").exists()

@@ -1,0 +1,71 @@
+"""The runs under tests/stored were written by released versions. They are never made again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from helpers import curves
+
+import lmresearch
+from lmresearch import UserError
+from lmresearch.leaderboard import rank, render
+
+STORED = Path(__file__).parents[1] / "stored/format-1"
+CORPUS = STORED / "corpus"
+RUNS = sorted(file.parent.name for file in STORED.glob("*/result.json"))
+FINISHED = [name for name in RUNS if not name.endswith("interrupted")]
+NEURAL = [name for name in RUNS if (STORED / name / "checkpoint.safetensors").exists()]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED, tmp_path / "stored")
+
+
+def test_every_family_and_tokenizer_is_there():
+    results = [lmresearch.load(STORED / name).result for name in FINISHED]
+    families = "ngram arpa ffnn dan rnn gru lstm transformer mixture".split()
+    assert {result["model"] for result in results} == {*families}
+    assert {result["tokenizer"] for result in results} == {"char", "word", "bpe"}
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_stored_run_gives_its_stored_score_and_can_be_used(name):
+    run = lmresearch.load(STORED / name)
+    assert run.result["format_version"] == 1
+    scored = run.evaluate(CORPUS / "test.txt")
+    for key in "tokens", "bytes", "bits", "residual_bits", "bits_per_byte":
+        assert scored[key] == pytest.approx(run.result["test"][key], rel=1e-5)
+    assert run.stored_bits["test.token_bits"].sum() == pytest.approx(scored["bits"], rel=1e-5)
+    assert curves(run.folder)["test/bits_per_byte"][0][1] == pytest.approx(scored["bits_per_byte"])
+    assert run.sample("The", 5, seed=0).startswith("The") and "cat" in run.lexicon.words
+
+
+def test_an_interrupted_run_ends_as_its_unbroken_twin_did(stored):
+    run = lmresearch.resume(stored / "lstm-interrupted", [f"data.path={CORPUS}"])
+    twin = lmresearch.load(stored / "lstm").result
+    assert run.folder.name == "lstm-interrupted" and run.result["steps"] == twin["steps"]
+    assert run.result["test"]["bits"] == pytest.approx(twin["test"]["bits"], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", NEURAL)
+def test_a_stored_checkpoint_trains_on(stored, name):
+    run = lmresearch.resume(stored / name, [f"data.path={CORPUS}", "trainer.max_steps=40"])
+    assert (run.result["steps"], run.result["parent"]["run"]) == (40, name)
+
+
+def test_weights_are_not_resumed_over_other_tokens(stored):
+    shutil.copy(stored / "ffnn/tokenizer.safetensors", stored / "lstm-interrupted")
+    with pytest.raises(UserError, match="tokens"):
+        lmresearch.resume(stored / "lstm-interrupted", [f"data.path={CORPUS}"])
+    assert lmresearch.load(stored / "lstm-interrupted").result["status"] == "interrupted"
+
+
+def test_stored_runs_rank_and_mix_with_new_ones(stored):
+    new = lmresearch.train(["data=text", f"data.path={CORPUS}", f"output_dir={stored}"])
+    lmresearch.mix([new, stored / "lstm"], stored)
+    leaderboard = rank([stored])
+    (board,) = leaderboard.boards
+    assert len(board.rows) == len(FINISHED) + 2
+    assert [run.status for run in leaderboard.unranked] == ["interrupted"]
+    assert "transformer" in render(leaderboard, "html")
