@@ -68,6 +68,7 @@ def cli(*arguments, stdin=""):
     with (
         mock.patch.object(sys, "argv", ["lmresearch", *map(str, arguments)]),
         mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
+        mock.patch.object(sys, "unraisablehook"),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
@@ -15,6 +16,7 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _interrupt_again
     try:
         if sys.argv[1:2] == ["train"]:
             from lmresearch.cli.train import train
@@ -44,3 +46,13 @@ def main() -> None:
     except KeyboardInterrupt:
         note("Interrupted. The same command goes on from here.")
         sys.exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an interrupt that lands in a finaliser or in a callback from C."""
+    if lost.exc_type is KeyboardInterrupt:
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(lost)

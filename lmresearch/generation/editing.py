@@ -17,6 +17,7 @@ from lmresearch.tokenizers.lexicon import Lexicon, is_word, word_splitter
 
 MAX_WORDS = 300  # in a line; the work grows with the square of this
 COUNT_TOKENS, NEURAL_TOKENS = 1_000_000, 40_000  # that one question may have the model score
+NEURAL_PRODUCTS = 250_000_000_000  # tokens times parameters, so that a large network scores fewer
 
 # The default cost of an edit is the bits to say how the line went wrong: that something did and
 # where, plus the word that crept in, if one did. Without that, deleting almost always wins.
@@ -132,7 +133,8 @@ def _word_spans(scorer: Scorer, line: str) -> list[tuple[int, int]]:
 
 
 def _affordable_lines(scorer: Scorer, line: str) -> int:
-    tokens = COUNT_TOKENS if isinstance(scorer.model, NGramModel) else NEURAL_TOKENS
+    tokens = min(NEURAL_TOKENS, NEURAL_PRODUCTS // scorer.model.parameters)
+    tokens = COUNT_TOKENS if isinstance(scorer.model, NGramModel) else tokens
     return max(tokens // (len(scorer.tokenizer.encode(line)) + 2), 100)
 
 

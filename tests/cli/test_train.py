@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 
 import pytest
 import torch
@@ -115,3 +116,18 @@ def test_a_dry_run_fits_widths_and_trains_nothing(job, tmp_path):
         for line in done.out.splitlines()
     ]
     assert sizes == pytest.approx([500_000] * 3, rel=0.1) and not results(tmp_path)
+
+
+def test_an_interrupt_inside_a_finaliser_is_not_lost(monkeypatch):
+    class Finaliser:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def train(arguments):
+        Finaliser()
+        for _ in range(500):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("lmresearch.cli.train.train", train)
+    stopped = cli("train")
+    assert stopped.status == 130 and "Traceback" not in stopped.err

@@ -10,6 +10,7 @@ from lmresearch.models.neural.ops import Linear, compute_dtype, product, weight_
 
 CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
 MIN_ROWS = 128
+SLICE = 1 << 13  # of the vocabulary, so that each weight fetched for scoring serves many rows
 
 
 class Head(nn.Module):
@@ -28,14 +29,25 @@ class Head(nn.Module):
 
     def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """ln P(target) for each row, without gradients."""
-        rows = _chunk_rows(self.weight) // 2
-        chunks = zip(hidden.split(rows), targets[:, None].split(rows), strict=True)
-        return torch.cat([self.logits(h).log_softmax(1).gather(1, t)[:, 0] for h, t in chunks])
+        hidden = self.project(hidden)
+        slices = [*zip(self.weight.split(SLICE), self.bias.split(SLICE), strict=True)]
+        totals = [
+            torch.stack([_log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
+            for h in hidden.split(_chunk_rows(slices[0][0]) // 2)
+        ]
+        chosen = (hidden * self.weight[targets]).sum(1) + self.bias[targets]
+        return (chosen - torch.cat(totals)).clamp(max=0)
 
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """The sum of -ln P(target) over the rows whose target is not negative."""
         hidden = self.project(hidden)
         return _Loss.apply(hidden.to(compute_dtype(hidden)), self.weight, self.bias, targets)
+
+
+def _log_sum_exp(logits: Tensor) -> Tensor:
+    """In place, unlike PyTorch's."""
+    highest = logits.amax(1)
+    return logits.sub_(highest[:, None]).exp_().sum(1).log() + highest
 
 
 def _chunk_rows(weight: Tensor) -> int:

@@ -76,6 +76,7 @@ def test_linear_matches_pytorchs(shape):
 @pytest.mark.parametrize("rows", [9, 1000])
 def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
     monkeypatch.setattr(head, "_chunk_rows", lambda weight: rows)
+    monkeypatch.setattr(head, "SLICE", 4 * rows)
     layer = Network(LSTM(**WORDS)).head
     hidden, targets = torch.randn(40, 16, requires_grad=True), torch.randint(-1, 8, (40,))
     with torch.autocast("cpu", enabled=mixed):
@@ -86,6 +87,9 @@ def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
     ours, theirs = (
         [x, *torch.autograd.grad(x / 7, [hidden, layer.weight, layer.bias])] for x in (loss, plain)
     )
+    with torch.no_grad():
+        scores = layer.log_probabilities(hidden[targets >= 0], targets[targets >= 0])
+    torch.testing.assert_close(-scores.sum(), plain)
     tolerance = 2e-2 if mixed else 1e-5
     torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=tolerance)
 

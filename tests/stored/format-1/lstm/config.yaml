@@ -89,4 +89,4 @@ tags: []
 seed: 0
 target_parameters: null
 dry_run: false
-output_dir: /tmp/fx
+output_dir: /runs

@@ -28,4 +28,4 @@ tags: null
 seed: 0
 target_parameters: null
 dry_run: false
-output_dir: /tmp/fx
+output_dir: /runs
