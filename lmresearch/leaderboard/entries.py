@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 
-from lmresearch.runs.result import BITS, RESULT, Finished, read_result
+from lmresearch.runs.result import BITS, DAMAGE, RESULT, Finished, read_result, require_unchanged
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import strict_json
 
@@ -44,12 +44,13 @@ def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
                 )
                 continue
             msgspec.convert(result, Finished)
+            require_unchanged(folder, result, BITS)
             with safe_open(folder / BITS, "np") as file:
                 blocks = {
                     s: file.get_tensor(f"{s}.block_bits").reshape(BLOCKS) for s in ("valid", "test")
                 }
             entries.setdefault(result["identity"]["run"], Entry(folder, result, blocks))
-        except (UserError, OSError, ValueError, SafetensorError, msgspec.ValidationError) as error:
+        except (UserError, msgspec.ValidationError, *DAMAGE) as error:
             unranked.append(Unranked(str(folder), "unreadable", str(error)))
     return [*entries.values()], unranked
 

@@ -1,5 +1,6 @@
 """Sharing the visible GPUs between the parallel jobs of a sweep."""
 
+import gc
 import os
 import platform
 import time
@@ -34,7 +35,15 @@ def on_a_free_device(job: Job, locks: Path) -> Iterator[Job]:
     try:
         yield job.with_option(job["trainer"].changed(device=f"cuda:{slot % count}"))
     finally:
+        _free_gpu_memory()  # a worker outlives its job
         lock.release()
+
+
+def _free_gpu_memory() -> None:
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
 
 
 def _gpu_count() -> int:

@@ -17,7 +17,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from lmresearch.support.console import printable
 from lmresearch.support.files import atomic
 
-EVENTS = "events.out.tfevents.lmresearch"
+EVENTS = "events.out.tfevents.{}.lmresearch"
 CURVES = (
     "bits_per_token",
     "perplexity",
@@ -33,7 +33,10 @@ LARGEST = 3e38  # of a float32
 class Events:
     def __init__(self, folder: Path, settings: Mapping[str, Any], step: int) -> None:
         """Keep what was logged up to `step`, where the run goes on."""
-        self._path = folder / EVENTS
+        # Under the old name, a TensorBoard that is running would not notice the new file.
+        earlier = event_files(folder)
+        number = int(earlier[-1].name.split(".")[3]) + 1 if earlier else 0
+        self._path = folder / EVENTS.format(f"{number:06}")
         kept = [
             event for event in read_events(folder) if 0 < event.step <= step and _is_curve(event)
         ]
@@ -46,6 +49,8 @@ class Events:
         ]
         with atomic(self._path) as draft:
             _append(draft, opening + kept)
+        for file in earlier:
+            file.unlink()
         self._last = {value.tag: event.step for event in kept for value in event.summary.value}
 
     def log(self, step: int, split: str, values: Mapping[str, Any]) -> None:
@@ -74,9 +79,14 @@ def _is_curve(event: Event) -> bool:
     return all(value.tag.startswith(("train/", "valid/")) for value in event.summary.value)
 
 
+def event_files(folder: Path) -> list[Path]:
+    """The last one counts. Others are there only if a resuming run was killed."""
+    return sorted(folder.glob(EVENTS.format("[0-9]" * 6)))
+
+
 def read_events(folder: Path) -> Iterator[Event]:
     """The whole records. TensorBoard's reader checks each in pure Python, which is slow."""
-    data = (folder / EVENTS).read_bytes() if (folder / EVENTS).exists() else b""
+    data = b"".join(file.read_bytes() for file in event_files(folder)[-1:])
     at = 0
     while at + 12 <= len(data):  # the length and its checksum, the event, then its checksum
         start, (size,) = at + 12, struct.unpack_from("<Q", data, at)

@@ -25,7 +25,6 @@ from lmresearch.runs.recipes import recipe_class
 from lmresearch.runs.result import (
     BITS,
     CONFIG,
-    FORMAT_VERSION,
     RESULT,
     checksums,
     is_finished,
@@ -35,7 +34,7 @@ from lmresearch.runs.run import Run
 from lmresearch.runs.token_cache import Tokenized, save_arrays, tokenize
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError
-from lmresearch.support.files import atomic, remove, write_json
+from lmresearch.support.files import CHECKPOINT, FORMAT_VERSION, atomic, remove, write_json
 from lmresearch.support.machine import (
     cpu_name,
     keep_freed_memory,
@@ -119,8 +118,7 @@ class Execution:
         """Under torchrun, do all that the first process does, but write to a scratch folder."""
         if self.recipe.agree(False):
             with tempfile.TemporaryDirectory() as scratch, self.recipe.explaining():
-                for checkpoint in self.folder.glob("checkpoint.*"):
-                    Path(scratch, checkpoint.name).symlink_to(checkpoint.resolve())
+                Path(scratch, CHECKPOINT).symlink_to(self.folder.resolve() / CHECKPOINT)
                 self.folder = Path(scratch)
                 self._train()
         raise SystemExit
@@ -185,6 +183,9 @@ class Execution:
         return data
 
     def _write(self, status: str, **fields: Any) -> None:
+        with suppress(UserError):  # a damaged run keeps its scores until it is mended
+            if status != "finished" and read_result(self.folder)["status"] == "finished":
+                return
         environment = {
             "lmresearch": lmresearch.__version__,
             "python": platform.python_version(),

@@ -15,14 +15,14 @@ from lmresearch.runs.events import Events
 from lmresearch.runs.execution import SPLITS, exclusive, outline, run_folder, write_config
 from lmresearch.runs.job import General, Job
 from lmresearch.runs.options import Option
-from lmresearch.runs.result import BITS, RESULT, checksums, is_finished, read_result
+from lmresearch.runs.result import BITS, FITTED, RESULT, checksums, is_finished, read_result
 from lmresearch.runs.run import MIXTURE, Run
-from lmresearch.runs.token_cache import FITTED, save_arrays
+from lmresearch.runs.token_cache import save_arrays
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic, write_json
+from lmresearch.support.files import CHECKPOINT, atomic, write_json
 
 INHERITED = "vocab_size", "tokenizer_sha256", "train_text", "environment"
-NOT_COPIED = shutil.ignore_patterns("checkpoint*", "events.*", "projector*", ".*")
+NOT_COPIED = shutil.ignore_patterns(CHECKPOINT, "events.*", "projector*", ".*")
 
 
 def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
@@ -56,9 +56,10 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
     }
     folder = run_folder(job, hashes["run"])
     with exclusive(folder):
-        if not all(map(is_finished, [folder, *folder.glob("part-*")])):
-            for i, part in enumerate(parts):
-                with atomic(folder / f"part-{i}") as draft:
+        copies = [folder / f"part-{i}" for i in range(len(parts))]
+        if not all(map(is_finished, [folder, *copies])):
+            for part, copy in zip(parts, copies, strict=True):
+                with atomic(copy) as draft:
                     shutil.copytree(
                         part.folder, draft, ignore=NOT_COPIED, copy_function=shutil.copyfile
                     )

@@ -63,9 +63,7 @@ class NeuralRecipe(Recipe):
         try:
             yield
         except RuntimeError as error:
-            if not isinstance(error, torch.OutOfMemoryError) and "allocate memory" not in str(
-                error
-            ):
+            if not (isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)):
                 raise
             raise UserError(
                 f"Out of memory on {self.device}. Raise trainer.micro_batches, or lower "

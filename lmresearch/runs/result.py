@@ -5,12 +5,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from safetensors import SafetensorError
 
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import checksum
+from lmresearch.support.files import FORMAT_VERSION, checksum
 
-FORMAT_VERSION = 1
 RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
+TOKENIZER, RESIDUAL = "tokenizer.safetensors", "residual.safetensors"
+LEXICON = "lexicon.safetensors"
+FITTED = TOKENIZER, RESIDUAL, LEXICON  # what a run copies from the token cache
+MODEL = "model.safetensors", "ngram/"
+CHECKED = CONFIG, BITS, *FITTED, *MODEL
+DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError  # in reading them
 
 Size = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -67,21 +73,26 @@ class Finished(Struct):
 
 
 def checksums(folder: Path) -> dict[str, int]:
-    """Of the files that a finished run's numbers come from. Resuming checks its own file."""
-    files = (
-        file for pattern in ("*.safetensors", CONFIG, "ngram/*") for file in folder.glob(pattern)
-    )
-    wanted = sorted(file for file in files if not file.name.startswith((".", "checkpoint")))
-    return {file.relative_to(folder).as_posix(): checksum(file) for file in wanted}
+    """Of the files that a finished run's numbers come from. A checkpoint holds its own."""
+    names = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("[!.]*.*"))
+    return {name: checksum(folder / name) for name in names if name.startswith(CHECKED)}
+
+
+def require_unchanged(folder: Path, result: dict[str, Any], *names: str) -> None:
+    """Check the files whose names start with one of `names`. Raises a ValueError or an OSError."""
+    for name, expected in dict(result.get("checksums", {})).items():
+        if name.startswith(names) and ".." not in name and checksum(folder / name) != expected:
+            raise ValueError(f"{name} has changed")
 
 
 def is_finished(folder: Path) -> bool:
     """And none of its files has been damaged since."""
     try:
         result = read_result(folder)
-    except UserError:
+        require_unchanged(folder, result, *CHECKED)
+    except (UserError, *DAMAGE):
         return False
-    return result["status"] == "finished" and result.get("checksums") == checksums(folder)
+    return result["status"] == "finished"
 
 
 def read_result(folder: Path) -> dict[str, Any]:

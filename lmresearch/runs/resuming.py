@@ -7,13 +7,14 @@ from typing import Any
 
 from lmresearch.runs.checking import require_known, with_full_paths
 from lmresearch.runs.composition import parsed
-from lmresearch.runs.events import EVENTS
+from lmresearch.runs.events import event_files
 from lmresearch.runs.execution import Execution, exclusive
 from lmresearch.runs.job import GENERAL, Job
 from lmresearch.runs.result import is_finished
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
+from lmresearch.support.files import CHECKPOINT
 
 BUDGETS = {"trainer.max_steps", "trainer.max_epochs", "trainer.max_seconds"}
 FIXED = (
@@ -33,7 +34,7 @@ def resume_run(run: Run, overrides: Sequence[str]) -> Run:
     execution = Execution(job, run.result["parent"])
     if execution.identity["texts"] != stored["texts"]:
         raise UserError(f"The corpus is not that of {run.folder}. Start a new run with train.")
-    if any(run.folder.glob("checkpoint.*")):
+    if (run.folder / CHECKPOINT).exists():
         now, then = execution.tokenize().tokenizer, run.tokenizer
         if now.tokens.tolist() != then.tokens.tolist():
             raise UserError(
@@ -60,9 +61,8 @@ def _changed(run: Run, changes: dict[str, object]) -> Job:
     config |= {key: run.result[key] for key in ("name", "author", "tags")}
     settings = [f"{g}.{key}" for g, o in run.job.options.items() for key in o.parameters()]
     require_known(changes, {*GENERAL, *settings} - {"dry_run"})
-    cleared = (
-        dict.fromkeys(BUDGETS) if BUDGETS & changes.keys() else {}
-    )  # a new budget stands alone
+    # A new budget stands alone.
+    cleared = dict.fromkeys(BUDGETS) if BUDGETS & changes.keys() else {}
     for key, value in (cleared | changes).items():
         group, _, name = key.rpartition(".")
         (config[group] if group else config)[name] = value
@@ -76,11 +76,11 @@ def _fork(run: Run, job: Job, changes: dict[str, object]) -> Run:
 
     if fixed := [key for key in changes if key.startswith(FIXED)]:
         raise refusal(f"{fixed[0]} changes the model, or what its checkpoint means")
-    if not any(run.folder.glob("checkpoint.*")):
+    if not (run.folder / CHECKPOINT).exists():
         raise refusal("it has no checkpoint")
-    from lmresearch.training.checkpoint import CHECKPOINT, fork_checkpoint, read_progress
+    from lmresearch.training.checkpoint import fork_checkpoint, read_checkpoint
 
-    progress = read_progress(run.folder)
+    _, progress = read_checkpoint(run.folder)
     origin = {
         "run": run.folder.name,
         "identity": run.result["identity"]["run"],
@@ -95,6 +95,7 @@ def _fork(run: Run, job: Job, changes: dict[str, object]) -> Run:
         )
     with exclusive(execution.folder):
         if not (execution.folder / CHECKPOINT).exists():
-            shutil.copyfile(run.folder / EVENTS, execution.folder / EVENTS)
+            for file in event_files(run.folder)[-1:]:
+                shutil.copyfile(file, execution.folder / file.name)
             fork_checkpoint(run.folder, execution.folder)
     return execution.run()

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 import yaml
-from safetensors import SafetensorError
 
 from lmresearch import generation
 from lmresearch.corpus import Block, Source, Text
@@ -30,14 +29,23 @@ from lmresearch.models.ngram import NGramModel
 from lmresearch.models.ngram.arpa_writer import write_arpa
 from lmresearch.runs.job import Job
 from lmresearch.runs.recipes import recipe_class
-from lmresearch.runs.result import BITS, CONFIG, read_result
-from lmresearch.runs.token_cache import LEXICON, RESIDUAL, TOKENIZER, load_arrays
+from lmresearch.runs.result import (
+    BITS,
+    CONFIG,
+    DAMAGE,
+    LEXICON,
+    MODEL,
+    RESIDUAL,
+    TOKENIZER,
+    read_result,
+    require_unchanged,
+)
+from lmresearch.runs.token_cache import load_arrays
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic, checksum, strict_json
+from lmresearch.support.files import atomic, strict_json
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
-DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError, yaml.YAMLError
 MIXTURE = "lmresearch.models.mixture.Mixture"
 
 
@@ -55,12 +63,9 @@ class Run:
     def _reading(self, part: str, *names: str) -> Iterator[None]:
         """First checks the files whose names start with one of `names`."""
         try:
-            for name, expected in dict(self.result.get("checksums", {})).items():
-                mine = name.startswith(names) and ".." not in name
-                if mine and checksum(self.folder / name) != expected:
-                    raise ValueError(f"{name} has changed")
+            require_unchanged(self.folder, self.result, *names)
             yield
-        except DAMAGE as error:
+        except (*DAMAGE, yaml.YAMLError) as error:
             status = self.result["status"]
             state = "damaged" if status == "finished" else f"{status}, and may not have saved it"
             raise UserError(
@@ -92,7 +97,7 @@ class Run:
     @cached_property
     def model(self) -> LanguageModel:
         self.job["model"].require_trusted(self.trust)
-        with self._reading("model", "model.", "ngram/"):
+        with self._reading("model", *MODEL):
             if self.job["model"].target == MIXTURE:
                 folders = (self.folder / f"part-{i}" for i in range(len(self.result["weights"])))
                 return Mixture([Run(f, self.trust).model for f in folders], self.result["weights"])

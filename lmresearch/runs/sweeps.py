@@ -41,10 +41,16 @@ def sweep(flags: list[str], overrides: list[str], config_dir: str | None) -> lis
         raise UserError("torchrun makes one run. Start a sweep without it.")
     reports = cache_folder().absolute() / "sweeps" / uuid.uuid4().hex
     reports.mkdir(parents=True)
-    task = _Task(reports)
+    task, lost = _Task(reports), []
     try:
-        composition.launch(lambda config: task(config), flags, overrides, config_dir)
-        return [json.loads(file.read_text()) for file in sorted(reports.glob("*.json"))]
+        try:
+            composition.launch(lambda config: task(config), flags, overrides, config_dir)
+        except (UserError, OSError):
+            raise
+        except Exception as error:  # jobs catch their own, so the launcher has lost a process
+            reason = f"{cause(error).splitlines()[0]} The same command goes on from here."
+            lost = [{"status": "failed", "overrides": ["(the launcher)"], "error": reason}]
+        return [json.loads(file.read_text()) for file in sorted(reports.glob("*.json"))] + lost
     finally:
         remove(reports)
 

@@ -14,15 +14,21 @@ from filelock import FileLock
 
 from lmresearch.corpus import Block, Text
 from lmresearch.evaluation import Residual
-from lmresearch.support.files import atomic, cache_folder, checksum, remove, write_json
+from lmresearch.runs.result import FITTED, LEXICON, RESIDUAL, TOKENIZER
+from lmresearch.support.files import (
+    FORMAT_VERSION,
+    atomic,
+    cache_folder,
+    checksum,
+    remove,
+    write_json,
+)
 from lmresearch.support.kernels import frozen
 from lmresearch.support.machine import parallel_map
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
-TOKENIZER, RESIDUAL, TOKENS = "tokenizer.safetensors", "residual.safetensors", "train.bin"
-LEXICON = "lexicon.safetensors"
-FITTED = TOKENIZER, RESIDUAL, LEXICON  # what a run keeps a copy of
+TOKENS = "train.bin"
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ def _is_intact(folder: Path) -> bool:
 def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
     with atomic(path) as draft:
         plain = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        draft.write_bytes(safetensors.numpy.save(plain, {"format_version": "1"}))
+        draft.write_bytes(safetensors.numpy.save(plain, {"format_version": str(FORMAT_VERSION)}))
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -12,6 +12,10 @@ from typing import Any
 
 import platformdirs
 
+LARGE_ARRAY_BYTES = 1 << 24
+FORMAT_VERSION = 1  # of a run's folder and of each file in it
+CHECKPOINT = "checkpoint.safetensors"
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -34,8 +38,8 @@ def remove(path: Path) -> None:
 
 
 def checksum(path: Path) -> int:
-    """The CRC-32. An `.npy` file is mapped and never read whole, so its size stands in."""
-    if path.suffix == ".npy":
+    """The CRC-32. A large `.npy` file is mapped and never read whole, so its size stands in."""
+    if path.suffix == ".npy" and path.stat().st_size > LARGE_ARRAY_BYTES:
         return path.stat().st_size
     crc, is_text = 0, path.suffix in (".json", ".yaml")  # whose line ends git may change
     with path.open("rb") as file:

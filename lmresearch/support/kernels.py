@@ -1,6 +1,8 @@
 """How Numba kernels are compiled, and two machine operations that Numba does not offer."""
 
-from collections.abc import Callable
+import zlib
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -8,15 +10,24 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.dispatcher import Dispatcher
 from numba.extending import intrinsic
 
 # A cast to the integer type that kernels mean by `int`.
 int64: Any = np.int64
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Any, **options: Any) -> Any:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    # Numba's cache watches only the function's own file, so the files it may call go in its name.
+    callees = (x for x in function.__globals__.values() if isinstance(x, Dispatcher))
+    files = {__file__, *(callee.py_func.__code__.co_filename for callee in callees)}
+    others = sorted(files - {function.__code__.co_filename})
+    function.__qualname__ += f"_{zlib.crc32(b''.join(Path(f).read_bytes() for f in others)):x}"
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # no folder can be written to
+        compiled.enable_caching()
+    return compiled
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

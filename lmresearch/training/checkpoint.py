@@ -5,17 +5,15 @@ import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from lmresearch.models.neural import Network, State
-from lmresearch.models.neural.model import save_tensors
+from lmresearch.models.neural.storage import load_tensors, save_tensors
 from lmresearch.support.errors import UserError
+from lmresearch.support.files import CHECKPOINT
 from lmresearch.support.machine import process_count, process_rank
 from lmresearch.training import distributed
-
-CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass
@@ -34,21 +32,20 @@ class Progress:
     logged_seconds: float = 0.0
 
 
-def read_progress(folder: Path) -> Progress:
+def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Progress]:
     try:
-        with safetensors.safe_open(folder / CHECKPOINT, "pt") as file:
-            return Progress(**json.loads(file.metadata()["progress"]))
-    except (safetensors.SafetensorError, ValueError, KeyError) as error:
+        tensors, progress = load_tensors(folder / CHECKPOINT)
+    except ValueError as error:
         raise UserError(
             f"Cannot resume from {folder / CHECKPOINT} ({error}). Delete it to start again."
         ) from error
+    return tensors, Progress(**json.loads(progress))
 
 
 def fork_checkpoint(parent: Path, child: Path) -> None:
     """A copy whose patience starts afresh."""
-    progress = json.dumps(asdict(read_progress(parent)) | {"misses": 0})
-    tensors = safetensors.torch.load_file(parent / CHECKPOINT)
-    save_tensors(child / CHECKPOINT, tensors, progress=progress)
+    tensors, progress = read_checkpoint(parent)
+    save_tensors(child / CHECKPOINT, tensors, json.dumps(asdict(progress) | {"misses": 0}))
 
 
 @dataclass
@@ -80,12 +77,13 @@ class TrainingState:
             for j, values in optimizer.state_dict()["state"].items():
                 parts[f"optimizer/{i}/{j}"] = {k: v for k, v in values.items() if v is not None}
         flat = {f"{part}/{k}": v for part, tensors in parts.items() for k, v in tensors.items()}
-        save_tensors(folder / CHECKPOINT, flat, progress=json.dumps(asdict(self.progress)))
+        save_tensors(folder / CHECKPOINT, flat, json.dumps(asdict(self.progress)))
 
     def load(self, folder: Path) -> None:
-        self.progress, device = read_progress(folder), self.network.device
+        tensors, self.progress = read_checkpoint(folder)
+        device = self.network.device
         parts: dict[str, dict[str, Tensor]] = {}
-        for name, tensor in safetensors.torch.load_file(folder / CHECKPOINT).items():
+        for name, tensor in tensors.items():
             part, _, key = name.rpartition("/")
             parts.setdefault(part, {})[key] = tensor.clone()
 

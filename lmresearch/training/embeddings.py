@@ -1,13 +1,13 @@
 """The `embedding` group: where a body's embeddings start."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import numba
 import numpy as np
 import torch
 
 from lmresearch.models.neural import Network
-from lmresearch.support.kernels import frozen
+from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.settings import Count, Positive
 
 NOISE_TABLE = 1 << 20
@@ -67,7 +67,7 @@ def initialise(
         table.copy_(torch.from_numpy(vectors / vectors.std()) * float(table.std()))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # fastmath lets the dot product use vectors
+@partial(kernel, fastmath=True)  # fastmath lets the dot product use vectors
 def _train(
     inner: np.ndarray,
     outer: np.ndarray,

@@ -17,10 +17,11 @@ from lmresearch.models.neural import Network, NeuralModel
 from lmresearch.models.neural.model import tf32
 from lmresearch.support.console import progress_bar
 from lmresearch.support.errors import Diverged
+from lmresearch.support.files import CHECKPOINT
 from lmresearch.support.machine import process_count, process_rank
 from lmresearch.training import distributed
 from lmresearch.training.batches import Batch, Batches
-from lmresearch.training.checkpoint import CHECKPOINT, Progress, TrainingState
+from lmresearch.training.checkpoint import Progress, TrainingState
 from lmresearch.training.device import choose_device, choose_precision, peak_memory_gb
 from lmresearch.training.embeddings import Embedding, initialise
 from lmresearch.training.interrupts import HeldSignals
@@ -139,9 +140,8 @@ class Trainer:
             inputs, targets = self.batches.rows(batch.part(i, parts), self.device)
             carried = state.carried.get(i) if batch.continues else None
             carried = carried or self.network.body.initial_state(len(inputs))
-            with (
-                nullcontext() if i == mine[-1] or self.loss is self.network else self.loss.no_sync()
-            ):
+            averages_now = i == mine[-1] or self.loss is self.network
+            with nullcontext() if averages_now else self.loss.no_sync():
                 with torch.autocast(self.device.type, torch.bfloat16, self.mixed):
                     nats, carried = self.loss(inputs, targets, carried)
                 (nats * (process_count() / batch.targets)).backward()
@@ -179,9 +179,8 @@ class Trainer:
     def _validation_is_due(self, valid_tokens: int) -> bool:
         progress, every = self.progress, self.settings.validate_every_steps
         if every != "auto":
-            return (
-                progress.step % (self.batches.steps_per_epoch if every == "epoch" else every) == 0
-            )
+            steps = self.batches.steps_per_epoch if every == "epoch" else every
+            return progress.step % steps == 0
         # At each tenth of the budget, unless validating would then take much of the time.
         tenths = [
             int(AUTO_VALIDATIONS * s)
@@ -194,9 +193,8 @@ class Trainer:
     def _running_figures(self) -> dict[str, float]:
         progress = self.progress
         tokens = progress.tokens - progress.logged_tokens
-        bits = (
-            float(distributed.summed(np.array([self.state.nats.item()]))[0]) / tokens / math.log(2)
-        )
+        (nats,) = distributed.summed(np.array([self.state.nats.item()])).tolist()
+        bits = nats / tokens / math.log(2)
         speed = tokens / (progress.seconds - progress.logged_seconds)
         self.state.nats.zero_()
         progress.logged_tokens, progress.logged_seconds = progress.tokens, progress.seconds
@@ -215,16 +213,11 @@ class Trainer:
         progress.validation_seconds += time.perf_counter() - began
         self._require_converging(metrics["bits_per_token"])
         log(progress.step, "valid", metrics)
-        progress.validated_step, progress.validated_share = (
-            progress.step,
-            self._share(progress.step),
-        )
+        progress.validated_step = progress.step
+        progress.validated_share = self._share(progress.step)
         if metrics["bits"] < progress.best_bits:
-            progress.best_bits, progress.best_step, progress.misses = (
-                metrics["bits"],
-                progress.step,
-                0,
-            )
+            progress.best_bits, progress.best_step = metrics["bits"], progress.step
+            progress.misses = 0
             self.state.best = self.model.network.weights()
             self.best_token_bits = bits
             self.model.save(folder)

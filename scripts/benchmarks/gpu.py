@@ -85,6 +85,8 @@ if __name__ == "__main__":
         sys.exit("This benchmark needs a CUDA device.")
     tests = Path(__file__).parents[2] / "tests/training/test_devices.py"
     status = subprocess.run([sys.executable, "-m", "pytest", "-q", tests]).returncode
+    for corpus in "ptb", "shakespeare":  # fetched, so that the peers find them
+        train(f"data={corpus}", "tokenizer=char")
     header(torch.cuda.get_device_name(), "Peer", "Ours", "Ratio", "Quality, the peer's and ours")
     for part in lstm, shakespeare, gpt2:
         with tempfile.TemporaryDirectory() as folder:

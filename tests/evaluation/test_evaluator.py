@@ -29,6 +29,10 @@ def test_perplexity_examples(bits, total, perplexity):
     assert (metrics["bits"], metrics["perplexity"]) == pytest.approx((total, perplexity), abs=0.005)
 
 
+def test_bits_are_summed_in_float64():
+    assert token_metrics(np.array([2**24, 1], np.float32))["bits"] == 2**24 + 1
+
+
 def dropped(strings, context=0):
     return Dropped(np.arange(len(strings)), Strings.of(strings), context)
 

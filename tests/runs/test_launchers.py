@@ -33,6 +33,18 @@ def test_joblib_shares_out_the_cores_and_reports_failures(job, tmp_path, monkeyp
     assert out.count("finished") == 3 and out.count("failed") == 1
 
 
+def test_a_killed_worker_ends_the_sweep_with_a_summary(job, tmp_path):
+    (tmp_path / "fatal.py").write_text(
+        "import os\nfrom lmresearch.models.ngram import MLE\n"
+        "class Fatal(MLE):\n    def fit(self, evidence): os._exit(137)\n"
+    )
+    launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+    out, _ = finished(
+        tmp_path, *job, *launcher, "smoothing=mle", "smoothing._target_=fatal.Fatal", status=1
+    )
+    assert "failed" in out and "The same command goes on" in out
+
+
 def test_submitit_requeues_a_pre_empted_job_which_resumes(job, tmp_path):
     (tmp_path / "preempted.py").write_text("""
 import os, signal

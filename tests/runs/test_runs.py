@@ -8,6 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 from helpers import TINY, curves, options, prose, vouch_for
+from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.hparams.hparams_plugin import HParamsPlugin
+from werkzeug.test import Client
 
 import lmresearch
 from lmresearch import UserError
@@ -146,7 +151,8 @@ def test_runs_inside_the_corpus_folder_are_not_text(train, tmp_path):
 
 
 def test_a_transformer_is_scored_at_no_more_than_its_training_length(train):
-    assert train(*RNN, "model=transformer").result["protocol"]["context_tokens"] == 8
+    protocol = train(*RNN, "model=transformer").result["protocol"]
+    assert (protocol["context_tokens"], protocol["stride"]) == (8, 4)
 
 
 def test_a_damaged_cache_is_rebuilt(train, tmp_path, monkeypatch):
@@ -190,12 +196,34 @@ def test_a_changed_byte_is_noticed_and_the_same_command_mends_it(train, text_fil
     run = train(*model)
     expected = run.evaluate(text_file)
     names = {*run.result["checksums"]} - {"bits.safetensors", "lexicon.safetensors"}
-    for file in (run.folder / name for name in names if not name.endswith(".npy")):
+    for file in (run.folder / name for name in names):
         content = file.read_bytes()
         file.write_bytes(content[:-2] + bytes([content[-2] ^ 1]) + content[-1:])
         with pytest.raises(UserError, match="damaged"):
             lmresearch.load(run.folder).evaluate(text_file)
         assert train(*model).evaluate(text_file) == expected
+
+
+def test_a_stray_file_is_no_damage_and_a_failed_mend_keeps_the_scores(train):
+    run = train(*RNN)
+    shutil.copy(run.folder / "model.safetensors", run.folder / "model-backup.safetensors")
+    checkpoint = run.folder / "checkpoint.safetensors"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-1] + b"?")
+    assert train(*RNN).result == run.result
+    (run.folder / "bits.safetensors").unlink()
+    with pytest.raises(UserError, match="has changed"):
+        train(*RNN)
+    assert lmresearch.load(run.folder).result == run.result
+
+
+def test_the_hparams_tab_lists_runs_of_every_kind(train, tmp_path):
+    folders = train().folder, train(*RNN).folder
+    events = EventMultiplexer().AddRunsFromDirectory(str(tmp_path / "runs")).Reload()
+    context = TBContext(data_provider=MultiplexerDataProvider(events, str(tmp_path)))
+    response = Client(HParamsPlugin(context).get_plugin_apps()["/experiment"]).post(data="{}")
+    columns = {column["name"] for column in response.json["hparamInfos"]}
+    assert {"model.order", "model.width"} <= columns
+    assert {*events.Runs()} == {folder.name for folder in folders}
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from helpers import NEURAL, TINY, options
 import lmresearch
 from lmresearch import UserError
 from lmresearch.models.neural import Body, Network, NeuralModel
+from lmresearch.models.neural.model import tf32
 from lmresearch.models.neural.network import rows
 from lmresearch.runs.composition import compose
 from lmresearch.training import Trainer, device
@@ -75,3 +78,23 @@ def test_cuda_checkpoints_move_to_the_cpu_and_back(train, name):
 def test_cuda_compiled_weights_load_without_compiling(train):
     run = train("model=transformer", *CUDA, "trainer.compile=true")
     assert run.evaluate()["perplexity"] == pytest.approx(run.result["test"]["perplexity"], rel=1e-4)
+    run.model.network.cpu()
+    assert run.evaluate()["perplexity"] == pytest.approx(run.result["test"]["perplexity"], rel=1e-4)
+
+
+def test_a_compiled_checkpoint_resumes_without_compiling(train, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+    run = train("model=ffnn", *TINY, "trainer.max_steps=2", "trainer.compile=true")
+    assert lmresearch.resume(
+        run.folder, ["trainer.compile=false", "trainer.max_steps=4"]
+    ).evaluate()
+
+
+def test_tf32_is_set_and_restored_whichever_flag_the_caller_used():
+    matmul, cuda = torch.backends.cuda.matmul, torch.device("cuda")
+    with tf32(cuda, False):  # which undoes what this test sets
+        matmul.fp32_precision = "tf32"
+        for allowed in False, True:
+            with tf32(cuda, allowed):
+                assert matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == allowed
+            assert matmul.fp32_precision == "tf32"

@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -124,6 +125,31 @@ def test_divergence_is_stored_as_such(train, tmp_path):
         train(*LSTM, "optimizer=sgd", "optimizer.lr=1e9", "trainer.max_steps=50")
     (result,) = tmp_path.glob("runs/*/result.json")
     assert json.loads(result.read_text())["status"] == "diverged"
+
+
+@pytest.mark.parametrize("fault", ["overflow", "full disk"])
+def test_the_last_good_checkpoint_outlives_a_fault(train, tmp_path, monkeypatch, fault):
+    settings = *LSTM, "trainer.max_steps=12", "trainer.validate_every_steps=4"
+    unbroken, step = train(*settings, f"output_dir={tmp_path / 'unbroken'}"), Trainer._step
+
+    def half_written(path, data):
+        with path.open("wb") as file:
+            file.write(data[: len(data) // 2])
+        raise OSError("No space left on device")
+
+    def failing(self, batch):
+        if self.progress.step == 6 and fault == "overflow":
+            self.network.head.bias.data.fill_(torch.nan)
+        elif self.progress.step == 6:
+            patch.setattr(Path, "write_bytes", half_written)
+        return step(self, batch)
+
+    with monkeypatch.context() as patch, pytest.raises((Diverged, OSError)):
+        patch.setattr(Trainer, "_step", failing)
+        train(*settings)
+    (folder,) = tmp_path.glob("runs/*")
+    assert lmresearch.load(folder).evaluate()["perplexity"] < 100
+    assert identical(weights(train(*settings)), weights(unbroken))
 
 
 @pytest.mark.parametrize(

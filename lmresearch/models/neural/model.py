@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.neural.body import State
 from lmresearch.models.neural.network import Network, cut_spans, line_spans, rows
-from lmresearch.support.files import atomic
+from lmresearch.models.neural.storage import load_tensors, save_tensors
 
 WEIGHTS = "model.safetensors"
 CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 14  # in one call of the body
@@ -149,25 +148,28 @@ class NeuralModel(LanguageModel):
         save_tensors(folder / WEIGHTS, self.network.weights())
 
     def load(self, folder: Path) -> None:
-        self.network.load_weights(safetensors.torch.load_file(folder / WEIGHTS))
+        self.network.load_weights(load_tensors(folder / WEIGHTS)[0])
         self.network.eval()
-
-
-def save_tensors(path: Path, tensors: dict[str, Tensor], **metadata: str) -> None:
-    with atomic(path) as draft:
-        plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        draft.write_bytes(safetensors.torch.save(plain, {"format_version": "1", **metadata}))
 
 
 @contextmanager
 def tf32(device: torch.device, allowed: bool) -> Iterator[None]:
     """Whether CUDA may round the inputs of fp32 products to ten bits."""
-    backends: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn]
-    before = [(backend, backend.allow_tf32) for backend in backends if device.type == "cuda"]
-    for backend, _ in before:
-        backend.allow_tf32 = allowed
+    if device.type != "cuda":
+        yield
+        return
+    cudnn: Any = torch.backends.cudnn
+    backends = torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn
+
+    def choose(precisions: list[str]) -> None:
+        # torch has an old flag and a new one. Its compiler reads the old, and fails if they differ.
+        backends[0].allow_tf32, cudnn.allow_tf32 = (p == "tf32" for p in precisions[:2])
+        for backend, precision in zip(backends, precisions, strict=True):
+            backend.fp32_precision = precision
+
+    before = [backend.fp32_precision for backend in backends]
+    choose(["tf32" if allowed else "ieee"] * 3)
     try:
         yield
     finally:
-        for backend, setting in before:
-            backend.allow_tf32 = setting
+        choose(before)

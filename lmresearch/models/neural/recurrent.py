@@ -74,9 +74,8 @@ class Recurrent(Body):
             flat = torch.cat([w.flatten() for w in weights]).split([w.numel() for w in weights])
             weights = [part.view_as(w) for part, w in zip(flat, weights, strict=True)]
         parts = [part.to(dtype) for part in state]
-        if (
-            len(x) == 1 and self.cell is nn.LSTM and not self.training
-        ):  # oneDNN would repack the weights for one step
+        if len(x) == 1 and self.cell is nn.LSTM and not self.training:
+            # For one step, oneDNN would spend longer on repacking the weights.
             h, c = torch.lstm_cell(x[0], [part[0] for part in parts], *weights)
             return h[None], h[None], c[None]
         with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.ngram.trie import Grams, match
-from lmresearch.support.files import atomic, write_json
+from lmresearch.support.files import FORMAT_VERSION, atomic, write_json
 from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.machine import parallel_map
 
@@ -114,7 +114,8 @@ class NGramModel(LanguageModel):
 
             list(parallel_map(write, range(self.order, 0, -1)))
             header = {"order": self.order, "eos": self.eos, "across_lines": self.across_lines}
-            write_json(draft / "header.json", {"format_version": 1, **header, "notes": self.notes})
+            header = {"format_version": FORMAT_VERSION, **header}
+            write_json(draft / "header.json", header | {"notes": self.notes})
 
     @classmethod
     def load(cls, folder: Path) -> Self:
