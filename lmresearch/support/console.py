@@ -37,8 +37,8 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
-    console = Console(stderr=True)
-    live = (console.is_terminal or console.is_jupyter) and not process_rank()
+    console = Console(stderr=True, force_jupyter=False)  # there, a bar would need ipywidgets
+    live = console.is_terminal and "ipykernel" not in sys.modules and not process_rank()
     columns = TextColumn(label, markup=False), BarColumn(20), "{task.description}"
     began = logged = time.monotonic()
     first: float | None = None  # a resumed job starts part of the way along

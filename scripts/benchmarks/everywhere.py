@@ -88,10 +88,10 @@ def worst(title: str, ratios: dict[tuple, float]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--text", type=Path, required=True, help="English, of 20 MB or more")
+    parser.add_argument("--text", type=Path, required=True, help="English, of 10 MB or more")
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--via", nargs="+", choices=["python", "cli"], default=["python", "cli"])
-    parser.add_argument("--megabytes", type=int, default=20, help="also run at a tenth of it")
+    parser.add_argument("--megabytes", type=int, default=10, help="also run at a tenth of it")
     parser.add_argument("--all", action="store_true", help="give each neural pair every text")
     options = parser.parse_args()
     sizes = options.megabytes * 10**5, options.megabytes * 10**6
@@ -110,6 +110,8 @@ if __name__ == "__main__":
         for (model, tokenizer, text), via, size in product(cases, options.via, sizes):
             settings = [f"model={model}", f"tokenizer={tokenizer}", *[STEPS] * (model != "ngram")]
             settings += WORDS * ((text, tokenizer) == ("many words", "word"))
+            if via == "cli" and size == sizes[0] and model != "ngram":
+                continue  # it would time little but importing torch
             found = measure(settings, folders[text, size], lines[text, size], via)
             case = model, tokenizer, text, size // 10**6, via
             seconds |= {(*case, name): taken for name, (taken, _) in found.items()}
@@ -119,7 +121,8 @@ if __name__ == "__main__":
 
     def growth(figures: dict[tuple, float]) -> dict[tuple, float]:
         large = (key for key in figures if key[3] == options.megabytes and figures[key])
-        return {k: figures[k] / figures[*k[:3], sizes[0] // 10**6, *k[4:]] for k in large}
+        small = {key: figures.get((*key[:3], sizes[0] // 10**6, *key[4:])) for key in large}
+        return {key: figures[key] / figure for key, figure in small.items() if figure}
 
     alike = defaultdict(list)
     for key, taken in seconds.items():
