@@ -6,25 +6,24 @@ import os
 import signal
 import sys
 import threading
+from typing import Any
 
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
+lazy from lmresearch.cli.commands import app
+lazy from lmresearch.cli.training import train
 
 
 def main() -> None:
     # Collecting while libraries load, and again at exit, would be a fifth of a small job.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.unraisablehook = _interrupt_again
     try:
         if sys.argv[1:2] == ["train"]:
-            from lmresearch.cli.train import train
-
             train(sys.argv[2:])
         else:
-            from lmresearch.cli.commands import app
-
             app()
         sys.stdout.flush()
     except BrokenPipeError:  # the reader of our output has had enough
@@ -50,7 +49,12 @@ def main() -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # which reports each object that was not collected as a leak
+        gc.freeze()
+
+
+def _interrupt_again(lost: Any) -> None:
     """Python drops an interrupt that lands in a finaliser or in a callback from C."""
     if lost.exc_type is KeyboardInterrupt:
         threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()

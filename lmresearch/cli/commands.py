@@ -10,6 +10,8 @@ from lmresearch.cli import using
 from lmresearch.cli.using import Trust
 from lmresearch.support.console import note
 from lmresearch.support.files import atomic
+lazy from lmresearch.cli import training
+lazy from lmresearch.leaderboard import rank, render
 
 app = App(
     name="lmresearch",
@@ -24,18 +26,14 @@ SUFFIXES: dict[str, Any] = {".json": "json", ".csv": "csv", ".md": "markdown", "
 @app.command
 def train(*overrides: str) -> None:
     """Train a model, or with -m a sweep: lmresearch train data=ptb model=lstm"""
-    from lmresearch.cli.train import train
-
-    train(list(overrides))
+    training.train(list(overrides))
 
 
 @app.command
 def resume(run: Path, /, *overrides: str, trust: Trust = ()) -> None:
     """Finish a run, or fork it with other settings, such as a larger budget."""
-    from lmresearch.cli.train import report
-
     resumed = lmresearch.resume(run, overrides, trust)
-    report(resumed.result | {"folder": str(resumed.folder)})
+    training.report(resumed.result | {"folder": str(resumed.folder)})
 
 
 @app.command
@@ -67,8 +65,6 @@ def leaderboard(
     sort
         Order the rows by a column, a setting or a field of result.json.
     """
-    from lmresearch.leaderboard import rank, render
-
     ranked = rank(folders or [Path("outputs")], baseline, evaluate, where, sort, descending, trust)
     format = format or SUFFIXES.get(output.suffix if output else "", "table")
     text = render(ranked, format)
@@ -86,20 +82,16 @@ def leaderboard(
 @app.command
 def mix(*runs: Path, output_dir: Path = Path("outputs"), name: str | None = None) -> None:
     """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
-    from lmresearch.cli.train import report
-
     mixture = lmresearch.mix(runs, output_dir, name)
     for weight, part in zip(mixture.result["weights"], mixture.result["parts"], strict=True):
         note(f"{weight:.3f}  {part}")
-    report(mixture.result | {"folder": str(mixture.folder)})
+    training.report(mixture.result | {"folder": str(mixture.folder)})
 
 
 @app.command
 def check(*overrides: str, config_dir: str | None = None) -> None:
     """Train a model for a few steps, and test that it keeps the model contract."""
-    from lmresearch.cli.train import check
-
-    check(list(overrides), config_dir)
+    training.check(list(overrides), config_dir)
 
 
 for command in "evaluate", "score", "sample", "complete", "cloze", "correct", "export":

@@ -8,9 +8,12 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from cyclopts import Parameter
+lazy from rich.console import Console
+lazy from rich.text import Text
 
 import lmresearch
 from lmresearch.support.console import metrics_line, printable
+lazy from lmresearch.corpus.reading import read_lines
 
 Trust = Annotated[
     tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
@@ -56,8 +59,6 @@ def score(
     explain
         Show each token with its bits and, for an n-gram, the order that matched.
     """
-    from lmresearch.corpus.reading import read_lines
-
     loaded = lmresearch.load(run, trust)
     for lines in read_lines(file, loaded.tidy, encoding):
         records = loaded.scorer.score(lines, loaded.typed(prompt), explain, by_token=json)
@@ -153,9 +154,6 @@ def _print(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> N
 
 
 def _explain(records: Iterable[dict[str, Any]]) -> None:
-    from rich.console import Console
-    from rich.text import Text
-
     console = Console(soft_wrap=True)
     for record in records:
         line = Text(f"{record['bits']:.3f}\t")

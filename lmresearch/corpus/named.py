@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
+lazy from pydoc_data.topics import topics
 
 from filelock import FileLock
 from msgspec import Meta
+lazy import pooch
 
 from lmresearch.corpus.reading import tidied
 from lmresearch.corpus.source import Corpus, Source, split
@@ -25,8 +27,6 @@ class Pydocs(Source):
     """The language reference that ships with Python. Its topics quote each other at length."""
 
     def read(self) -> Corpus:
-        from pydoc_data.topics import topics
-
         passages = (p for name in sorted(topics) for p in tidied(topics[name]).split("\n\n"))
         unique: dict[str, str] = {}
         for passage in passages:
@@ -92,8 +92,6 @@ def _matches_archive(data: bytes, remote: Remote, folder: Path) -> bool:
 
 
 def _fetch(remote: Remote, path: Path) -> None:
-    import pooch
-
     pooch.get_logger().setLevel("WARNING")
     target = _archive(remote, path.parent) if remote.member else path
     try:

@@ -10,6 +10,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+lazy from xopen import xopen
+
 from lmresearch.corpus.text import BLOCK_BYTES, Text
 from lmresearch.support.errors import UserError
 
@@ -102,8 +104,6 @@ def open_binary(file: Path) -> io.BufferedIOBase:
     """Open a file that is plain or, going by its name, compressed."""
     if file.suffix.lower() not in COMPRESSED:
         return file.open("rb")
-    from xopen import xopen
-
     return xopen(file, "rb", threads=0)  # type: ignore[return-value]
 
 
@@ -159,7 +159,7 @@ def _records(chunks: Iterable[str], field: str, file: Path) -> Iterator[str]:
             continue
         try:
             yield json.loads(line)[field].removesuffix("\n") + "\n"
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, RecursionError:
             raise UserError(
                 f'{file}, line {number}, is not a JSON object with text under "{field}". '
                 "Name the field that holds the text: data.field=NAME"

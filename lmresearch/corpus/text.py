@@ -22,7 +22,7 @@ class Block(NamedTuple):
     follows_word: bool = False
 
     @classmethod
-    def of(cls, text: str) -> "Block":
+    def of(cls, text: str) -> Block:
         return cls(np.frombuffer(text.encode(errors="replace"), np.uint8))
 
 

@@ -29,13 +29,13 @@ class Seen(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, dropped: Dropped) -> "Seen":
+    def of(cls, dropped: Dropped) -> Seen:
         strings, ids = distinct(dropped.strings)
         keys, counts = np.unique(_keys(dropped.contexts, ids), return_counts=True)
         return cls(Strings.packed(strings.joined(), strings.lengths), keys, counts)
 
     @classmethod
-    def merge(cls, parts: list["Seen"]) -> "Seen":
+    def merge(cls, parts: list[Seen]) -> Seen:
         table = StringTable()
         keys = [_keys(p.keys >> 32, table.add(p.strings)[p.keys & 0xFFFFFFFF]) for p in parts]
         merged, where = np.unique(np.concatenate(keys), return_inverse=True)

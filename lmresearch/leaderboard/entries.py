@@ -14,6 +14,8 @@ from safetensors import safe_open
 from lmresearch.runs.result import BITS, DAMAGE, RESULT, Finished, read_result, require_unchanged
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import strict_json
+lazy from lmresearch.corpus.reading import find_files, read_text, tidied
+lazy from lmresearch.runs.run import Run
 
 BLOCKS = 100  # of each held-out text, in format version 1
 
@@ -76,9 +78,6 @@ def rescore(
     entries: list[Entry], file: str, trust: Sequence[str], unranked: list[Unranked]
 ) -> list[Entry]:
     """The entries that could score `file`, each with an `evaluated` split."""
-    from lmresearch.corpus.reading import find_files, read_text, tidied
-    from lmresearch.runs.run import Run
-
     # All must be charged for the same bytes, so runs that read files differently get tidy text.
     readings = set()
     for entry in entries:

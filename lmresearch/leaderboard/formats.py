@@ -14,6 +14,7 @@ from lmresearch.leaderboard.columns import caption, columns, differing, legend, 
 from lmresearch.leaderboard.selection import ABSENT, lookup
 from lmresearch.support.console import printable
 from lmresearch.support.files import strict_json
+lazy from lmresearch.leaderboard.page import page
 
 Format = Literal["table", "json", "csv", "markdown", "html"]
 
@@ -30,8 +31,6 @@ def render(leaderboard: Leaderboard, format: Format) -> str:
     if format == "csv":
         return _csv(rows)
     if format == "html":
-        from lmresearch.leaderboard.page import page
-
         return page(leaderboard)
     draw, safe = (_markdown, _escaped) if format == "markdown" else (_table, _one_line)
     parts = [*map(draw, leaderboard.boards)] or ["No finished runs."]

@@ -76,5 +76,5 @@ def _comparable(value: Any) -> tuple[int, Any]:
         return 1, str(value).lower() if isinstance(value, bool) else "null"
     try:
         return 0, float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return 1, str(value)

@@ -10,6 +10,7 @@ from itertools import cycle
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+lazy import torch
 
 from lmresearch.runs.identity import digest
 from lmresearch.runs.job import Job
@@ -40,13 +41,9 @@ def on_a_free_device(job: Job, locks: Path) -> Iterator[Job]:
 
 
 def _free_gpu_memory() -> None:
-    import torch
-
     gc.collect()
     torch.cuda.empty_cache()
 
 
 def _gpu_count() -> int:
-    import torch
-
     return torch.cuda.device_count() if torch.cuda.is_available() else 0

@@ -129,7 +129,7 @@ class Execution:
         try:
             with self.recipe.explaining():
                 fields = self._train()
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             self._write("interrupted")
             raise
         except Exception as error:

@@ -86,7 +86,7 @@ class Job:
     def __getitem__(self, group: str) -> Option:
         return self.options[group]
 
-    def with_option(self, option: Option) -> "Job":
+    def with_option(self, option: Option) -> Job:
         return Job(self.options | {option.group: option}, self.general)
 
     @property

@@ -71,11 +71,11 @@ class Option:
                 raise UserError(f"{self.group}.{key}={value} is not valid. {wanted}.") from None
         return arguments
 
-    def checked(self) -> "Option":
+    def checked(self) -> Option:
         """With exactly the settings that the class reads, each in one canonical form."""
         return replace(self, settings=msgspec.json.decode(msgspec.json.encode(self.arguments())))
 
-    def changed(self, **settings: Any) -> "Option":
+    def changed(self, **settings: Any) -> Option:
         return replace(self, settings=self.settings | settings)
 
     def build(self, base: type | tuple[type, ...], **supplied: Any) -> Any:

@@ -19,6 +19,7 @@ from lmresearch.runs.job import Job
 from lmresearch.runs.options import Option
 from lmresearch.runs.token_cache import Tokenized
 from lmresearch.tokenizers import Tokenizer, Word
+lazy from lmresearch.runs.neural_recipe import NeuralRecipe
 
 TRAIN_SAMPLE = 50_000  # the first training tokens, on which a count model gets its train figure
 
@@ -149,8 +150,6 @@ def recipe_class(model: Option) -> type[Recipe]:
         return NGramRecipe
     if issubclass(model.find_class(), Arpa):
         return ArpaRecipe
-    from lmresearch.runs.neural_recipe import NeuralRecipe  # imports torch
-
     return NeuralRecipe
 
 

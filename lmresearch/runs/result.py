@@ -99,7 +99,7 @@ def read_result(folder: Path) -> dict[str, Any]:
     try:
         result = json.loads((folder / RESULT).read_bytes())
         version, result["status"] = int(result["format_version"]), str(result["status"])
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         raise UserError(f"{folder} is not a run's folder: it has no {RESULT}.") from None
     except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise UserError(f"{folder / RESULT} is damaged ({error}).") from error

@@ -15,6 +15,7 @@ from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import CHECKPOINT
+lazy from lmresearch.training.checkpoint import fork_checkpoint, read_checkpoint
 
 BUDGETS = {"trainer.max_steps", "trainer.max_epochs", "trainer.max_seconds"}
 FIXED = (
@@ -78,8 +79,6 @@ def _fork(run: Run, job: Job, changes: dict[str, object]) -> Run:
         raise refusal(f"{fixed[0]} changes the model, or what its checkpoint means")
     if not (run.folder / CHECKPOINT).exists():
         raise refusal("it has no checkpoint")
-    from lmresearch.training.checkpoint import fork_checkpoint, read_checkpoint
-
     _, progress = read_checkpoint(run.folder)
     origin = {
         "run": run.folder.name,

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 import yaml
+lazy from xopen import xopen
 
 from lmresearch import generation
 from lmresearch.corpus import Block, Source, Text
@@ -197,8 +198,6 @@ class Run:
 
     def export(self, format: Literal["arpa", "tokenizer"], output: str | Path) -> None:
         """Write an ARPA file, compressed if its name says so, or a `tokenizer.json`."""
-        from xopen import xopen
-
         if format == "tokenizer":
             parts = iter([json.dumps(self.tokenizer.huggingface(), ensure_ascii=False).encode()])
         elif isinstance(self.model, NGramModel):

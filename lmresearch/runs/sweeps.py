@@ -45,7 +45,7 @@ def sweep(flags: list[str], overrides: list[str], config_dir: str | None) -> lis
     try:
         try:
             composition.launch(lambda config: task(config), flags, overrides, config_dir)
-        except (UserError, OSError):
+        except UserError, OSError:
             raise
         except Exception as error:  # jobs catch their own, so the launcher has lost a process
             reason = f"{cause(error).splitlines()[0]} The same command goes on from here."

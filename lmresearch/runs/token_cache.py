@@ -98,7 +98,7 @@ def _checksums(folder: Path) -> dict[str, int]:
 def _is_intact(folder: Path) -> bool:
     try:
         return json.loads((folder / "checksums.json").read_text()) == _checksums(folder)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 

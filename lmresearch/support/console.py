@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn
+
 from lmresearch.support.machine import process_rank
 
 LOG_EVERY_SECONDS = 10
@@ -34,9 +37,6 @@ def note(message: str) -> None:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     """Yield `update(fraction done, detail)`: a live bar on a terminal, a line now and then else."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
-
     console = Console(stderr=True, force_jupyter=False)  # there, a bar would need ipywidgets
     live = console.is_terminal and "ipykernel" not in sys.modules and not process_rank()
     columns = TextColumn(label, markup=False), BarColumn(20), "{task.description}"

@@ -11,12 +11,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+lazy import resource
 
 from lmresearch.support.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 16  # beyond this the threads only queue for the interpreter
 
@@ -37,7 +34,9 @@ def process_rank() -> int:
     return int(os.environ["RANK"]) if process_count() > 1 else 0
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`, on threads, and only a few items ahead of the consumer."""
     items = iter(items)
     first = list(islice(items, 2))
@@ -59,8 +58,6 @@ def memory_bytes() -> float:
     """The smallest of the machine's memory, its container's, and the process's own limit."""
     limits = [float("inf")]
     with suppress(AttributeError, ImportError):  # Windows has neither call
-        import resource
-
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     with suppress(OSError, ValueError):
@@ -70,8 +67,6 @@ def memory_bytes() -> float:
 
 def peak_memory_bytes() -> float:
     with suppress(ImportError):
-        import resource
-
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return peak if sys.platform == "darwin" else peak * 1024
     return float("nan")

@@ -48,10 +48,10 @@ class Strings:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Strings":
+    def __getitem__(self, which: np.ndarray | slice) -> Strings:
         return Strings(self.data, self.starts[which], self.ends[which])
 
-    def __add__(self, other: "Strings") -> "Strings":
+    def __add__(self, other: Strings) -> Strings:
         data = np.append(self.joined(), other.joined())
         return Strings.packed(data, np.append(self.lengths, other.lengths))
 

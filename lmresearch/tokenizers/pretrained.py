@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import tokenizers
+lazy from huggingface_hub import hf_hub_download
 
 from lmresearch.corpus import Block, Text
 from lmresearch.support.errors import UserError
@@ -37,8 +39,6 @@ class Pretrained(Tokenizer):
         path = path / "tokenizer.json" if path.is_dir() else path
         try:
             if not path.exists():
-                from huggingface_hub import hf_hub_download
-
                 path = Path(hf_hub_download(self.name, "tokenizer.json"))
             return path.read_bytes()
         except ImportError:
@@ -60,13 +60,13 @@ class Pretrained(Tokenizer):
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         try:
-            import tokenizers
+            read_tokenizer = tokenizers.Tokenizer.from_str
         except ImportError:
             raise UserError(NEEDS_EXTRA) from None
         self._json = state["json"]
         try:
             spec: dict[str, Any] = self.huggingface() | {"truncation": None, "padding": None}
-            self._inner = tokenizers.Tokenizer.from_str(json.dumps(spec)).compile()
+            self._inner = read_tokenizer(json.dumps(spec)).compile()
         except Exception as error:
             raise UserError(f"{self.name} is not a tokenizer.json: {error}") from error
         size = max(self._inner.get_vocab().values()) + 1

@@ -96,7 +96,7 @@ class Word(Tokenizer):
         }
         if self.lowercase:
             known = np.flatnonzero(ids > self.unk)
-            cases = Strings.of(map(_case, forms.tolist(), lowered.tolist()))
+            cases = Strings.of(map(_case, forms.tolist(), lowered.tolist(), strict=True))
             dropped["case"] = Dropped(known, cases[form[known]], ids[known])
         return Encoding(ids, dropped)
 

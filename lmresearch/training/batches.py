@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     def targets(self) -> int:
         return int((self.ends - self.starts).clip(0).sum())
 
-    def part(self, index: int, parts: int) -> "Batch":
+    def part(self, index: int, parts: int) -> Batch:
         """Some of the rows or, if none are left, one of padding."""
         if index >= len(self.starts):
             return self._replace(starts=self.starts[:1], ends=self.starts[:1])

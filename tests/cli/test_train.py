@@ -128,6 +128,6 @@ def test_an_interrupt_inside_a_finaliser_is_not_lost(monkeypatch):
         for _ in range(500):
             time.sleep(0.01)
 
-    monkeypatch.setattr("lmresearch.cli.train.train", train)
+    monkeypatch.setattr("lmresearch.cli.train", train)
     stopped = cli("train")
     assert stopped.status == 130 and "Traceback" not in stopped.err

@@ -245,7 +245,7 @@ def test_loading_runs_no_code_that_the_run_names(train, tmp_path, monkeypatch, g
 
 def test_count_models_never_import_torch(job):
     program = (
-        "import sys, lmresearch, lmresearch.cli.commands, lmresearch.cli.train;"
+        "import sys, lmresearch, lmresearch.cli.commands, lmresearch.cli.training;"
         "lmresearch.train(sys.argv[1:]).evaluate(); assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program, *job]).returncode == 0

@@ -104,7 +104,7 @@ class NeuralModel(LanguageModel):
         inputs = torch.tensor(tokens, dtype=torch.int64, device=self.network.device)
         with self._exact():
             if self.by_line:  # each row starts again at its own line ends
-                state = [*map(self._read_line, inputs, state or [None] * len(inputs))]
+                state = [*map(self._read_line, inputs, state or [None] * len(inputs), strict=True)]
                 hidden = torch.cat([reading.hidden for reading in state])
             else:
                 state = self._read(inputs, state)

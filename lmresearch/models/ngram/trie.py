@@ -24,11 +24,11 @@ class Grams:
     suffix: np.ndarray  # int32, (n-grams,)
 
     @classmethod
-    def unigrams(cls, vocab_size: int) -> "Grams":
+    def unigrams(cls, vocab_size: int) -> Grams:
         return cls(np.array([0, vocab_size], np.int32), np.zeros(vocab_size, np.int32))
 
     @classmethod
-    def of(cls, history: np.ndarray, suffix: np.ndarray, histories: int) -> "Grams":
+    def of(cls, history: np.ndarray, suffix: np.ndarray, histories: int) -> Grams:
         """From sorted pairs."""
         return cls(offsets(np.bincount(history, minlength=histories)), suffix.astype(np.int32))
 
