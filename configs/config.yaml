@@ -3,6 +3,7 @@ defaults:
   - data: pydocs
   - tokenizer: word
   - model: ngram
+  - head: exact
   - smoothing: modified_kneser_ney
   - embedding: random
   - optimizer: muon
@@ -16,6 +17,7 @@ author: null
 tags: []
 seed: 0
 target_parameters: null  # fits a neural model's width to this size
+metrics: []  # functions of your own, as module.function; they do not change a run's identity
 dry_run: false  # prints each job's parameters and steps, and trains nothing
 output_dir: outputs
 

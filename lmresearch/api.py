@@ -1,13 +1,15 @@
 """The functions at the top of the package."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from lmresearch.support.errors import UserError
-lazy from lmresearch.runs import mixing
-lazy from lmresearch.runs.composition import compose
-lazy from lmresearch.runs.execution import execute
-lazy from lmresearch.runs.resuming import resume_run
+lazy from lmresearch.config.compose import compose
+lazy from lmresearch.pipeline.mix import mix as mix_runs
+lazy from lmresearch.pipeline.resume import resume as resume_run
+lazy from lmresearch.pipeline.train import train as train_job
 lazy from lmresearch.runs.run import Run
 
 __all__ = ["UserError", "load", "mix", "resume", "train"]
@@ -15,12 +17,14 @@ __all__ = ["UserError", "load", "mix", "resume", "train"]
 
 def train(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Run:
     """One job of `lmresearch train`. A finished run of the same identity is returned as it is."""
-    return execute(compose(overrides, config_dir))
+    with _environment_restored():
+        return train_job(compose(overrides, config_dir))
 
 
 def resume(folder: str | Path, overrides: Sequence[str] = (), trust: Sequence[str] = ()) -> Run:
     """Finish a run or, if `overrides` change its settings, go on from it in a new one."""
-    return resume_run(load(folder, trust), overrides)
+    with _environment_restored():
+        return resume_run(load(folder, trust), overrides)
 
 
 def mix(
@@ -28,9 +32,21 @@ def mix(
 ) -> Run:
     """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
     parts = [load(run) if isinstance(run, str | Path) else run for run in runs]
-    return mixing.mix(parts, output_dir, name)
+    return mix_runs(parts, output_dir, name)
 
 
 def load(folder: str | Path, trust: Sequence[str] = ()) -> Run:
     """Open a run. `trust` lists the modules outside lmresearch that it may import."""
     return Run(Path(folder).expanduser(), trust)
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """torch and Triton set variables of their own when they are first used."""
+    before = {*os.environ}
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before:
+            if name.startswith(("TORCHINDUCTOR_", "TRITON_", "KMP_")):
+                del os.environ[name]

@@ -10,10 +10,10 @@ from unittest import mock
 import numpy as np
 
 from lmresearch.cli import main
+from lmresearch.config.resolve import CONFIGS
 from lmresearch.corpus import Text
 from lmresearch.evaluation import HeldOut, Residual
-from lmresearch.runs.composition import CONFIGS
-from lmresearch.runs.result import checksums, read_result
+from lmresearch.runs.folder import checksums, read_result
 from lmresearch.support.files import write_json
 
 TINY = "model.width=16", "trainer.batch_size=4", "trainer.sequence_length=8", "trainer.device=cpu"
@@ -54,7 +54,9 @@ def encoded(tokenizer, text):
 
 def residual_of(tokenizer, text):
     blocks = Text(text.encode()).blocks()
-    return Residual.fit([Residual.observe(tokenizer.analyse(block)) for block in blocks])
+    return Residual.fit(
+        [Residual.observe(tokenizer.analyse(block)) for block in blocks], tokenizer.examples()
+    )
 
 
 def held_out(tokenizer, train, text):

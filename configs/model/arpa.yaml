@@ -1,3 +1,4 @@
 _target_: lmresearch.models.ngram.Arpa
 path: null  # plain, gz, bz2, xz or zst
-recipe: {split: whitespace}  # as KenLM and SRILM do
+encoding: utf-8
+recipe: {split: ascii_whitespace}  # as KenLM and SRILM do

@@ -1,5 +1,6 @@
 _target_: lmresearch.tokenizers.Word
-split: ${oc.select:model.recipe.split,${oc.select:data.recipe.split,punctuation}}  # or whitespace
+# punctuation, whitespace, or ascii_whitespace, which keeps a no-break space inside its word
+split: ${oc.select:model.recipe.split,${oc.select:data.recipe.split,punctuation}}
 min_count: ${oc.select:data.recipe.min_count,2}  # at 1, training never sees <unk>
 # A ceiling, <eos> and <unk> included. Only neural models have one by default.
 vocab_size: ${oc.select:data.recipe.word_vocab_size,${oc.select:model.recipe.word_vocab_size,null}}

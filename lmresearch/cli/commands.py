@@ -9,9 +9,13 @@ import lmresearch
 from lmresearch.cli import using
 from lmresearch.cli.using import Trust
 from lmresearch.support.console import note
+from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic
+from lmresearch.support.machine import keep_freed_memory
 lazy from lmresearch.cli import training
+lazy from lmresearch.corpus.reading import find_files
 lazy from lmresearch.leaderboard import rank, render
+lazy from lmresearch.runs.folder import refuse_overwriting
 
 app = App(
     name="lmresearch",
@@ -21,6 +25,8 @@ app = App(
 )
 
 SUFFIXES: dict[str, Any] = {".json": "json", ".csv": "csv", ".md": "markdown", ".html": "html"}
+SUFFIXES |= {".htm": "html", ".markdown": "markdown"} | dict.fromkeys(["", ".txt", ".log"], "table")
+NOT_TEXT = ".pdf", ".png", ".svg", ".jpg", ".xlsx", ".docx", ".gz"
 
 
 @app.command
@@ -32,8 +38,9 @@ def train(*overrides: str) -> None:
 @app.command
 def resume(run: Path, /, *overrides: str, trust: Trust = ()) -> None:
     """Finish a run, or fork it with other settings, such as a larger budget."""
+    keep_freed_memory()
     resumed = lmresearch.resume(run, overrides, trust)
-    training.report(resumed.result | {"folder": str(resumed.folder)})
+    training.report({**resumed.result, "folder": str(resumed.folder)})
 
 
 @app.command
@@ -65,13 +72,20 @@ def leaderboard(
     sort
         Order the rows by a column, a setting or a field of result.json.
     """
+    suffix = output.suffix.lower() if output else ""
+    if suffix not in SUFFIXES and (not format or suffix in NOT_TEXT):
+        raise UserError(
+            f"The leaderboard cannot be written as {suffix}. End the name in "
+            f"{', '.join(filter(None, SUFFIXES))}, or give --format."
+        )
     ranked = rank(folders or [Path("outputs")], baseline, evaluate, where, sort, descending, trust)
-    format = format or SUFFIXES.get(output.suffix if output else "", "table")
+    format = format or SUFFIXES[suffix]
     text = render(ranked, format)
     if format in ("json", "csv"):
         for run in ranked.unranked:
             note(f"Not ranked, {run.status}: {run.folder}")
     if output:
+        refuse_overwriting(output, ranked.folders, find_files(evaluate, "") if evaluate else ())
         output.parent.mkdir(parents=True, exist_ok=True)
         with atomic(output) as draft:
             draft.write_text(text, "utf-8", errors="replace")
@@ -83,9 +97,10 @@ def leaderboard(
 def mix(*runs: Path, output_dir: Path = Path("outputs"), name: str | None = None) -> None:
     """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
     mixture = lmresearch.mix(runs, output_dir, name)
-    for weight, part in zip(mixture.result["weights"], mixture.result["parts"], strict=True):
+    outcome: dict[str, Any] = {**mixture.result, "folder": str(mixture.folder)}
+    for weight, part in zip(outcome["weights"], outcome["parts"], strict=True):
         note(f"{weight:.3f}  {part}")
-    training.report(mixture.result | {"folder": str(mixture.folder)})
+    training.report(outcome)
 
 
 @app.command
@@ -94,5 +109,5 @@ def check(*overrides: str, config_dir: str | None = None) -> None:
     training.check(list(overrides), config_dir)
 
 
-for command in "evaluate", "score", "sample", "complete", "cloze", "correct", "export":
+for command in "evaluate", "score", "sample", "complete", "cloze", "correct", "export", "tokenize":
     app.command(getattr(using, command))

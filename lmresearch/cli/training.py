@@ -4,20 +4,30 @@ import argparse
 from collections import Counter
 from typing import Any
 
+from lmresearch.cli.scores import explain, metrics_line
+from lmresearch.config.compose import IsSweep, compose
 from lmresearch.models.contract import TOLERANCE
-from lmresearch.runs.composition import IsSweep, compose
-from lmresearch.runs.contract import check_job
-from lmresearch.runs.sweeps import perform, sweep
-from lmresearch.support.console import metrics_line, note, printable
+from lmresearch.pipeline.check import check_job
+from lmresearch.pipeline.sweep import perform, sweep
+from lmresearch.runs.folder import as_yaml
+from lmresearch.support.console import note, printable
 from lmresearch.support.errors import UserError
 
 
 def train(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("lmresearch train", add_help=False, allow_abbrev=False)
     parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--cfg", "-c")
+    parser.add_argument("--package", "-p")
     known, rest = parser.parse_known_args(arguments)
     overrides = [a for a in rest if a[:1] == "~" or ("=" in a and a[:1] != "-")]
     flags = [a for a in rest if a not in overrides]
+    if {"-m", "--multirun"} & {*flags} and (known.cfg or {"-i", "--info"} & {*flags}):
+        raise UserError("--cfg and --info show one job, so leave out -m.")
+    if known.cfg == "job":
+        words = [a for a in rest if a != "--resolve"]
+        return _show(compose(words, known.config_dir, allow_sweep=True).config(), known.package)
+    flags += [f"--{key}={vars(known)[key]}" for key in ("cfg", "package") if vars(known)[key]]
     if not any(flag.startswith("-") for flag in flags):
         try:
             job = compose(rest, known.config_dir)
@@ -26,6 +36,14 @@ def train(arguments: list[str]) -> None:
         else:
             return report(perform(job))
     return _summarise(sweep(flags, overrides, known.config_dir))
+
+
+def _show(config: Any, package: str | None) -> None:
+    for key in package.split(".") if package and package != "_global_" else ():
+        if not isinstance(config, dict) or key not in config:
+            raise UserError(f"This job has no {package}.")
+        config = config[key]
+    print(as_yaml(config), end="")
 
 
 def check(overrides: list[str], config_dir: str | None) -> None:
@@ -42,7 +60,7 @@ def report(outcome: dict[str, Any]) -> None:
     print(printable(outcome["folder"]))
     for split in "valid", "test":
         print(f"  {split:5}  {metrics_line(outcome[split])}")
-    return None
+    return explain(outcome["test"])
 
 
 def _plan(outcome: dict[str, Any]) -> str:

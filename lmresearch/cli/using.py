@@ -1,5 +1,6 @@
 """The commands that use one trained run."""
 
+import math
 import sys
 from collections.abc import Iterable
 from json import dumps
@@ -12,7 +13,8 @@ lazy from rich.console import Console
 lazy from rich.text import Text
 
 import lmresearch
-from lmresearch.support.console import metrics_line, printable
+from lmresearch.cli import scores
+from lmresearch.support.console import note, printable
 lazy from lmresearch.corpus.reading import read_lines
 
 Trust = Annotated[
@@ -36,7 +38,8 @@ def evaluate(
     if json:
         _print([metrics], json)
     else:
-        print(metrics_line(metrics))
+        print(scores.metrics_line(metrics))
+    scores.explain(metrics)
 
 
 def score(
@@ -50,22 +53,25 @@ def score(
     encoding: str = "utf-8",
     trust: Trust = (),
 ) -> None:
-    """Score each line of a file, or of standard input, on its own: bits, tokens, text.
+    """Score each line of a file, or of standard input, on its own: total bits, tokens, text.
 
     Parameters
     ----------
     prompt
         Score each line as what follows this text.
     explain
-        Show each token with its bits and, for an n-gram, the order that matched.
+        Show each token with its total bits and, for an n-gram, the order that matched.
     """
-    loaded = lmresearch.load(run, trust)
+    loaded, impossible = lmresearch.load(run, trust), 0
     for lines in read_lines(file, loaded.tidy, encoding):
-        records = loaded.scorer.score(lines, loaded.typed(prompt), explain, by_token=json)
+        records = [*loaded.scorer.score(lines, loaded.typed(prompt), explain, by_token=json)]
+        impossible += [record["bits"] for record in records].count(math.inf)
         if explain and not json:
             _explain(records)
         else:
-            _print(records, json, "{bits:.3f}\t{tokens}\t{text}")
+            _print(records, json, "{total_bits:.3f}\t{tokens}\t{text}")
+    if impossible:
+        note(f"Note: {impossible:,} lines hold a token of probability 0. --explain shows which.")
 
 
 def sample(
@@ -143,6 +149,16 @@ def export(
     lmresearch.load(run, trust).export(format, output)
 
 
+def tokenize(
+    run: Path, file: Path | None = None, /, *, encoding: str = "utf-8", trust: Trust = ()
+) -> None:
+    """Write a file, or standard input, as the words of the run's ARPA export, for KenLM."""
+    loaded = lmresearch.load(run, trust)
+    for lines in read_lines(file, loaded.tidy, encoding):
+        text = "".join(f"{line}\n" for line in loaded.tokenize(lines))
+        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+
+
 def _print(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> None:
     """One line for each record. In JSON, an infinite number is null."""
     if json:
@@ -156,8 +172,9 @@ def _print(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> N
 def _explain(records: Iterable[dict[str, Any]]) -> None:
     console = Console(soft_wrap=True)
     for record in records:
-        line = Text(f"{record['bits']:.3f}\t")
-        for i, (piece, bits) in enumerate(zip(record["pieces"], record["token_bits"], strict=True)):
+        line = Text(f"{record['total_bits']:.3f}\t")
+        for i, piece in enumerate(record["pieces"]):
+            bits = record["token_bits"][i] + record["token_residual_bits"][i]
             colour = next((c for limit, c in SURPRISAL_COLOURS if bits < limit), "bold magenta")
             order = f", {record['orders'][i]}-gram" if "orders" in record else ""
             line.append("<eos>" if piece == "\n" else printable(piece).replace(" ", "␣"), colour)

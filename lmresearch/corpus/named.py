@@ -92,6 +92,7 @@ def _matches_archive(data: bytes, remote: Remote, folder: Path) -> bool:
 
 
 def _fetch(remote: Remote, path: Path) -> None:
+    log_level = pooch.get_logger().level
     pooch.get_logger().setLevel("WARNING")
     target = _archive(remote, path.parent) if remote.member else path
     try:
@@ -104,6 +105,8 @@ def _fetch(remote: Remote, path: Path) -> None:
             f"Could not download {remote.url} ({cause}). Try again, save the text as {path}, "
             "or set LMRESEARCH_DATA to a folder that has it."
         ) from error
+    finally:
+        pooch.get_logger().setLevel(log_level)
     if remote.member:
         with zipfile.ZipFile(target) as archive, atomic(path) as draft, draft.open("wb") as file:
             shutil.copyfileobj(archive.open(remote.member), file)

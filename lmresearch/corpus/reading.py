@@ -7,8 +7,9 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 lazy from xopen import xopen
 
@@ -36,6 +37,13 @@ def tidied(text: str) -> str:
 
 def untouched(text: str) -> str:
     return text
+
+
+def tidying_of(data_settings: Mapping[str, Any]) -> Tidy:
+    """How to read a file so that it is written as a job's training text is."""
+    if not data_settings.get("tidy", True):
+        return untouched
+    return plain_lines if data_settings.get("pads_lines") else tidied
 
 
 def find_files(pattern: str | Path, setting: str) -> list[Path]:
@@ -74,7 +82,7 @@ def read_text(
     data = bytearray()
     for file in files:
         start = len(data)
-        chunks = _decode(file, encoding, setting)
+        chunks = decoded_chunks(file, encoding, setting)
         if field is not None or JSON_LINES & {suffix.lower() for suffix in file.suffixes}:
             chunks = _records(chunks, field or "text", file)
         for chunk in chunks:
@@ -92,7 +100,7 @@ def read_text(
 def read_lines(file: Path | None, tidy: Tidy, encoding: str) -> Iterator[list[str]]:
     """The lines of a file or of standard input, as many at a time as have arrived."""
     rest = ""
-    for chunk in _decode(file, encoding, "--encoding "):
+    for chunk in decoded_chunks(file, encoding, "--encoding "):
         whole, newline, rest = (rest + chunk).rpartition("\n")
         if newline:
             yield tidy(whole + newline).split("\n")[:-1]
@@ -119,7 +127,7 @@ def byte_chunks(file: Path | None) -> Iterator[bytes]:
         raise UserError(f"Cannot read {file}: {error}") from error
 
 
-def _decode(file: Path | None, encoding: str, setting: str) -> Iterator[str]:
+def decoded_chunks(file: Path | None, encoding: str, setting: str) -> Iterator[str]:
     """Chunks that end at a line end or, in a very long line, after a word."""
     try:
         b"".decode(encoding), "".encode(encoding)

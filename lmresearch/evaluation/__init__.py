@@ -1,6 +1,7 @@
-"""One evaluator for every model, and the residual code that makes tokenizers comparable."""
+"""The evaluator, the table of metrics, and the residual code that makes tokenizers comparable."""
 
-from lmresearch.evaluation.evaluator import HeldOut, Score
-from lmresearch.evaluation.residual import Residual
+lazy from lmresearch.evaluation.evaluator import HeldOut
+lazy from lmresearch.evaluation.metrics import Score
+lazy from lmresearch.evaluation.residual import Residual
 
 __all__ = ["HeldOut", "Residual", "Score"]

@@ -1,73 +1,19 @@
 """Scoring held-out text."""
 
-import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from lmresearch.corpus import Block, Text
+from lmresearch.evaluation.metrics import TEXT_BLOCKS, Blocks, Score
 from lmresearch.evaluation.residual import Residual
 from lmresearch.models import LanguageModel
 from lmresearch.support.machine import parallel_map
 from lmresearch.support.string_table import StringTable
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
-
-TEXT_BLOCKS = 100  # over which the leaderboard resamples; a part of the stored format
-
-
-def perplexity(bits_per_token: float) -> float:
-    return 2.0**bits_per_token if bits_per_token < 1024 else math.inf
-
-
-def token_metrics(bits: np.ndarray) -> dict[str, Any]:
-    total = float(bits.sum(dtype=np.float64))
-    mean = total / len(bits)
-    return {
-        "tokens": len(bits),
-        "bits": total,
-        "bits_per_token": mean,
-        "perplexity": perplexity(mean),
-        "zero_probability_tokens": int(np.isinf(bits).sum()),
-    }
-
-
-def text_metrics(bits: np.ndarray, residual_bits: float, size: float) -> dict[str, Any]:
-    metrics = token_metrics(bits)
-    total = metrics["bits"] + residual_bits
-    return metrics | {
-        "bytes": round(size),
-        "residual_bits": residual_bits,
-        "residual_share": residual_bits / total if total else 0.0,
-        "bits_per_byte": total / size,
-    }
-
-
-class Blocks(NamedTuple):
-    """Equal shares of a text's bytes, which are alike under every tokenizer."""
-
-    tokens: np.ndarray  # how many each holds
-    residual_bits: np.ndarray
-
-    def total_bits(self, token_bits: np.ndarray) -> np.ndarray:
-        block = np.repeat(np.arange(len(self.tokens)), self.tokens)
-        return np.bincount(block, token_bits, len(self.tokens)) + self.residual_bits
-
-
-class Score(NamedTuple):
-    metrics: dict[str, Any]
-    token_bits: np.ndarray  # the model's alone
-    blocks: Blocks
-
-    def arrays(self, split: str) -> dict[str, np.ndarray]:
-        """What a run stores of it."""
-        return {
-            f"{split}.token_bits": self.token_bits.astype(np.float32),
-            f"{split}.block_bits": self.blocks.total_bits(self.token_bits),
-            f"{split}.block_tokens": self.blocks.tokens,
-            f"{split}.block_residual_bits": self.blocks.residual_bits,
-        }
 
 
 @dataclass(frozen=True)
@@ -94,20 +40,19 @@ class HeldOut:
         )
         return cls(tokens, bits, byte_ends, float(np.mean(tokens == tokenizer.unk)), text.sha256)
 
-    def metrics(self, bits: np.ndarray) -> dict[str, Any]:
-        """The metrics of the first `len(bits)` tokens."""
-        residual_bits, size = self.residual_bits[: len(bits)].sum(), self.byte_ends[len(bits) - 1]
-        metrics = text_metrics(bits, float(residual_bits), float(size))
-        return metrics | {"unknown_rate": self.unknown_rate, "text_sha256": self.sha256}
-
-    def score(self, model: LanguageModel, bits: np.ndarray | None = None) -> Score:
-        """`bits` may hold the model's bits for each token, where they are already known."""
-        if bits is None or len(bits) != len(self.tokens):
-            bits = 0.0 - model.log2_probabilities(self.tokens)
-        metrics = self.metrics(bits) | model.diagnose(self.tokens)
+    @cached_property
+    def blocks(self) -> Blocks:
         block = ((self.byte_ends - 0.5) * (TEXT_BLOCKS / self.byte_ends[-1])).astype(int).clip(0)
-        sums = (np.bincount(block, values, TEXT_BLOCKS) for values in (None, self.residual_bits))
-        return Score(metrics, bits, Blocks(*sums))
+        return Blocks(*(np.bincount(block, x, TEXT_BLOCKS) for x in (None, self.residual_bits)))
+
+    def score(self, model: LanguageModel) -> Score:
+        return self.scored_with(0.0 - model.log2_probabilities(self.tokens))
+
+    def scored_with(self, bits: np.ndarray) -> Score:
+        """The score of the first `len(bits)` tokens, given a model's bits for each."""
+        residual_bits, size = self.residual_bits[: len(bits)].sum(), self.byte_ends[len(bits) - 1]
+        of_text = self.unknown_rate, self.sha256, self.blocks
+        return Score(self.tokens[: len(bits)], bits, float(residual_bits), float(size), *of_text)
 
 
 def overlap(train: Text, held_out: list[Text]) -> list[float]:

@@ -19,6 +19,7 @@ from lmresearch.tokenizers import Dropped, Encoding
 
 SPELLER_ORDER = 5
 END = ord("\n")
+NO_STRINGS = Strings.of([])
 
 
 class Seen(NamedTuple):
@@ -49,9 +50,10 @@ def _keys(contexts: np.ndarray | int, ids: np.ndarray) -> np.ndarray:
 
 @dataclass
 class StringCode:
-    """The code for one role."""
+    """Codes one kind of dropped text: spacing, spelling or case."""
 
     seen: Seen
+    examples: Strings = NO_STRINGS  # from which the speller learns, beside the strings seen
 
     @cached_property
     def _table(self) -> StringTable:
@@ -59,8 +61,9 @@ class StringCode:
 
     @cached_property
     def _speller(self) -> NGramModel:
-        text = self.seen.strings.as_lines() if self.seen.strings else np.array([END])
-        return NGram(SPELLER_ORDER).fit(WittenBell(), text, text[:0], vocab_size=256, eos=END)
+        strings = self.seen.strings + self.examples
+        text = strings.as_lines() if strings else np.array([END])
+        return NGram(SPELLER_ORDER).estimate(WittenBell(), text, text[:0], vocab_size=256, eos=END)
 
     def bits(self, dropped: Dropped) -> np.ndarray:
         if not dropped.strings:
@@ -87,8 +90,10 @@ class StringCode:
 
 
 class Residual:
-    def __init__(self, seen: Mapping[str, Seen]) -> None:
-        self._codes = {role: StringCode(part) for role, part in seen.items()}
+    """A code for each role under which a tokenizer drops text."""
+
+    def __init__(self, codes: Mapping[str, StringCode]) -> None:
+        self._codes = codes
 
     @staticmethod
     def observe(encoding: Encoding) -> dict[str, Seen]:
@@ -96,12 +101,13 @@ class Residual:
         return {role: Seen.of(dropped) for role, dropped in encoding.dropped.items()}
 
     @classmethod
-    def fit(cls, observations: list[dict[str, Seen]]) -> Self:
+    def fit(cls, observations: list[dict[str, Seen]], examples: Mapping[str, Strings]) -> Self:
         by_role = defaultdict(list)
         for observation in observations:
             for role, seen in observation.items():
                 by_role[role].append(seen)
-        return cls({role: Seen.merge(parts) for role, parts in by_role.items()})
+        merged = {role: Seen.merge(parts) for role, parts in by_role.items()}
+        return cls({r: StringCode(seen, examples.get(r, NO_STRINGS)) for r, seen in merged.items()})
 
     def bits(self, encoding: Encoding) -> np.ndarray:
         """The residual bits that go with each token."""
@@ -115,11 +121,12 @@ class Residual:
         for role, code in self._codes.items():
             strings, state[f"{role}.keys"], state[f"{role}.counts"] = code.seen
             state[f"{role}.bytes"], state[f"{role}.lengths"] = strings.joined(), strings.lengths
+            state[f"{role}.examples"] = code.examples.as_lines()
         return state
 
     @classmethod
     def restore(cls, state: Mapping[str, np.ndarray]) -> Self:
-        seen = {}
+        codes = {}
         for role in sorted({name.rpartition(".")[0] for name in state}):
             strings = Strings.checked(state[f"{role}.bytes"], state[f"{role}.lengths"])
             keys, counts = state[f"{role}.keys"], state[f"{role}.counts"]
@@ -128,5 +135,8 @@ class Residual:
             )
             if not paired or (keys[1:] <= keys[:-1]).any() or ((counts < 1) | (counts >> 48)).any():
                 raise ValueError(f"the counts of {role} strings do not match their keys")
-            seen[role] = Seen(strings, keys, counts)
-        return cls(seen)
+            examples = state.get(f"{role}.examples", NO_STRINGS.data)  # format 1 has none
+            codes[role] = StringCode(
+                Seen(strings, keys, counts), Strings.lines(examples.view("u1"))
+            )
+        return cls(codes)

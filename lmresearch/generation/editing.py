@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lmresearch.corpus import Block
-from lmresearch.generation.completion import complete
-from lmresearch.generation.scoring import Scorer, joined
+from lmresearch.generation.completion import next_words
+from lmresearch.generation.scoring import Scorer, starts_spaced_word
 from lmresearch.models.ngram import NGramModel
 from lmresearch.support.errors import UserError
 from lmresearch.tokenizers import Word
@@ -100,16 +100,20 @@ def _edits(scorer: Scorer, lexicon: Lexicon, line: str) -> Iterator[tuple[str, s
             )
         for other in proposals(start):
             yield before + other + after, f"replace {word} with {other}", taken
-            yield before + joined(other, word) + after, f"insert {other}", 0
+            yield before + _spaced(other, word) + after, f"insert {other}", 0
     for _, end in spans[-1:]:
         for other in proposals(end):
-            yield joined(line[:end], other) + line[end:], f"insert {other}", 0
+            yield _spaced(line[:end], other) + line[end:], f"insert {other}", 0
     for (a, b), (c, d) in pairwise(spans):
         yield (
             line[:a] + line[c:d] + line[b:c] + line[a:b] + line[d:],
             f"swap {line[a:b]} {line[c:d]}",
             0,
         )
+
+
+def _spaced(before: str, after: str) -> str:
+    return before + " " * bool(before[-1:].strip() and starts_spaced_word(after)) + after
 
 
 def _respellings(word: str, letters: set[str]) -> set[str]:
@@ -140,7 +144,7 @@ def _affordable_lines(scorer: Scorer, line: str) -> int:
 
 def _likely(scorer: Scorer, before: str, count: int, beam: int) -> list[str]:
     count = count if isinstance(scorer.tokenizer, Word) else min(count, beam)
-    return [word for word, _ in complete(scorer.model, scorer.tokenizer, before, count, beam)]
+    return [word for word, _ in next_words(scorer.model, scorer.tokenizer, before, count, beam)]
 
 
 def _proposable(scorer: Scorer, words: list[str]) -> list[str]:

@@ -5,9 +5,11 @@ import numpy as np
 from lmresearch.models import LanguageModel
 from lmresearch.support.errors import UserError
 from lmresearch.support.strings import Strings
-from lmresearch.tokenizers import Tokenizer, Word
+from lmresearch.tokenizers import Tokenizer
 
-MAX_CELLS = 1 << 28  # of samples times the vocabulary or the tokens
+MAX_TOKENS = 1 << 26  # in all samples together
+CHUNK_CELLS = 1 << 22  # probabilities in memory at once
+CHUNK_TOKENS = 1 << 17  # that a model's state may have to hold at once
 
 # UTF-8 as an automaton. A state is the range that the next byte must lie in, and where it leads.
 WHOLE, BROKEN = 0, 8
@@ -40,7 +42,7 @@ def sample(
         raise UserError("Sampling needs tokens >= 0, count >= 1, temperature >= 0, 0 < top-p <= 1.")
     if (top_k is not None and top_k < 1) or (seed or 0) < 0:
         raise UserError("Sampling needs top-k >= 1 and seed >= 0.")
-    if count * max(model.vocab_size, tokens) > MAX_CELLS:
+    if count * max(1, tokens) > MAX_TOKENS:
         raise UserError("That is too much to sample at once. Lower the count or the tokens.")
 
     after = _utf8_transitions(tokenizer.tokens)
@@ -52,22 +54,27 @@ def sample(
         if spaced.sum() > 1 and prompt.endswith(" "):
             context, first, kept = context[:-1], spaced, prompt[:-1]
 
-    random, drawn = np.random.default_rng(seed), np.empty((count, tokens), np.int64)
-    unread, state, utf8 = (
-        np.tile(np.array(context, np.int64), (count, 1)),
-        None,
-        np.zeros(count, int),
-    )
-    for t in range(tokens):
-        p, state = model.step(unread, state)
-        mask = allowed[utf8] if t else first
-        drawn[:, t] = _draw(_shaped(p * mask, mask, temperature, top_k, top_p), random)
-        unread, utf8 = drawn[:, t : t + 1], after[utf8, drawn[:, t]]
-    return [kept + _spelled(tokenizer, kept, row) for row in drawn]
+    def draw(uniforms: np.ndarray) -> list[str]:
+        """One text for each row of random numbers (texts, tokens)."""
+        drawn, utf8 = np.empty(uniforms.shape, np.int64), np.full(len(uniforms), WHOLE)
+        unread, state = np.tile(np.array(context, np.int64), (len(uniforms), 1)), None
+        for t in range(tokens):
+            p, state = model.step(unread, state)
+            mask = allowed[utf8] if t else first
+            drawn[:, t] = _draw(_shaped(p * mask, mask, temperature, top_k, top_p), uniforms[:, t])
+            unread, utf8 = drawn[:, t : t + 1], after[utf8, drawn[:, t]]
+        texts = (_continued(tokenizer, kept, context, row) for row in drawn.tolist())
+        # Only the last character can be incomplete.
+        return [t if s == WHOLE else t.rstrip("\ufffd") for t, s in zip(texts, utf8, strict=True)]
+
+    # The random numbers come first, so that the size of a chunk changes no sample.
+    uniforms = np.random.default_rng(seed).random((tokens, count)).T
+    rows = max(1, min(CHUNK_CELLS // model.vocab_size, CHUNK_TOKENS // (len(context) + tokens + 1)))
+    return [*draw(uniforms[start : start + rows]) for start in range(0, count, rows)]
 
 
-def glimpse(model: LanguageModel, tokenizer: Tokenizer) -> str:
-    """A short sample for the logs, which takes about as long under any vocabulary."""
+def sample_for_tensorboard(model: LanguageModel, tokenizer: Tokenizer) -> str:
+    """A short sample, which takes about as long under any vocabulary."""
     tokens = min(max(500_000 // model.vocab_size, 8), 100)
     return sample(model, tokenizer, "", tokens, 1, 1.0, None, 1.0, seed=0)[0]
 
@@ -92,18 +99,20 @@ def _shaped(
     return p
 
 
-def _draw(weights: np.ndarray, random: np.random.Generator) -> list[int]:
+def _draw(weights: np.ndarray, uniforms: np.ndarray) -> list[int]:
     totals = weights.cumsum(1)
-    points = random.random(len(totals)) * totals[:, -1]
+    points = uniforms * totals[:, -1]
     return [row.searchsorted(point, "right") for row, point in zip(totals, points, strict=True)]
 
 
-def _spelled(tokenizer: Tokenizer, prompt: str, ids: np.ndarray) -> str:
-    if not isinstance(tokenizer, Word):
-        # Only the last character can be incomplete.
-        return tokenizer.tokens[ids].joined().tobytes().decode(errors="ignore")
-    text = tokenizer.decode(ids)
-    return " " * bool(prompt[-1:].strip() and text[:1].strip()) + text
+def _continued(tokenizer: Tokenizer, prompt: str, context: list[int], drawn: list[int]) -> str:
+    """The prompt as it was typed, then what the drawn ids add to its decoded form."""
+    before, whole = tokenizer.decode(context), tokenizer.decode(context + drawn)
+    added = whole[len(before) :] if whole.startswith(before) else tokenizer.decode(drawn)
+    already_spaced = prompt[-1:].isspace() and not before[-1:].isspace()
+    return prompt + (
+        added.removeprefix(" ") if already_spaced and tokenizer.drops_spaces else added
+    )
 
 
 def _utf8_transitions(tokens: Strings) -> np.ndarray:

@@ -25,6 +25,7 @@ class Scored(NamedTuple):
     residual_bits: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
+    sizes: np.ndarray  # of each line in bytes, with its line end and without the prompt
 
     def by_line(self, values: np.ndarray) -> np.ndarray:
         edges = np.stack([self.starts, self.ends], axis=1).ravel()
@@ -56,13 +57,18 @@ class Scorer:
                 details["pieces"] = [token.decode(errors="backslashreplace") for token in tokens]
                 if isinstance(self.model, NGramModel):
                     details["orders"] = self.model.matched_orders(scored.ids, bool(size)).tolist()
+                details["token_residual_bits"] = scored.residual_bits.tolist()
             sums = scored.by_line(scored.bits), scored.by_line(scored.residual_bits)
-            columns = (column.tolist() for column in (*sums, scored.starts, scored.ends))
-            for text, bits, residual, start, end in zip(batch, *columns, strict=True):
+            columns = (x.tolist() for x in (*sums, scored.sizes, scored.starts, scored.ends))
+            for text, bits, residual, size_in_bytes, start, end in zip(
+                batch, *columns, strict=True
+            ):
                 record = {
                     "text": text,
                     "bits": bits,
                     "residual_bits": residual,
+                    "total_bits": bits + residual,
+                    "bits_per_byte": (bits + residual) / size_in_bytes,
                     "tokens": end - start,
                 }
                 for key, values in details.items():
@@ -70,8 +76,12 @@ class Scorer:
                 yield record
 
     def _score(self, lines: list[str], prompt: str) -> Scored:
-        texts = [joined(prompt, line) for line in lines] if prompt else lines
-        encoding = self.tokenizer.analyse(Block.of("\n".join(texts) + "\n"))
+        texts = lines
+        if prompt:
+            gaps = {first: self._gap(prompt, first) for first in {line[:1] for line in lines}}
+            texts = [prompt + gaps[line[:1]] + line for line in lines]
+        block = Block.of("\n".join(texts) + "\n")
+        encoding = self.tokenizer.analyse(block)
         ids, per_text = encoding.ids, prompt.count("\n") + 1
         ends = np.flatnonzero(ids == self.tokenizer.eos)[per_text - 1 :: per_text] + 1
         if len(ends) != len(lines):
@@ -83,13 +93,25 @@ class Scorer:
             shared &= (ids[starts] == token) & (starts < ends - 1)
             starts += shared
         bits = 0.0 - self.model.log2_probabilities(ids, by_line=per_text == 1)
-        return Scored(ids, bits, self.residual.bits(encoding), starts, ends)
+        byte_ends = np.flatnonzero(block.data == ord("\n"))[per_text - 1 :: per_text] + 1
+        sizes = np.diff(byte_ends, prepend=0) - len(Block.of(prompt).data)
+        return Scored(ids, bits, self.residual.bits(encoding), starts, ends, sizes)
+
+    def _gap(self, prompt: str, first: str) -> str:
+        """What goes between a prompt and a line that starts with the character `first`.
+
+        Nothing does, unless the tokenizer drops spaces: then one keeps two words apart.
+        """
+        if not (self.tokenizer.drops_spaces and prompt[-1].strip() and first.strip()):
+            return ""
+        encode, tail = self.tokenizer.encode, prompt[-100:]
+        merges = encode(tail + first) != encode(tail) + encode(first)
+        return " " if merges or starts_spaced_word(first) else ""
 
 
-def joined(before: str, after: str) -> str:
-    """With a space between, where a word would otherwise run into the text before it."""
-    apart = before[-1:].strip() and after[:1].isalnum()
-    return before + " " * bool(apart and unicodedata.east_asian_width(after[0]) != "W") + after
+def starts_spaced_word(text: str) -> bool:
+    """Whether `text` starts with a word, in a script that sets words apart by spaces."""
+    return text[:1].isalnum() and unicodedata.east_asian_width(text[0]) != "W"
 
 
 def _batches(lines: Iterable[str], characters: int, extra: int = 0) -> Iterator[list[str]]:

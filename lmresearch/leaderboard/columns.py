@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lmresearch.leaderboard.boards import FLAGS, Board
-from lmresearch.leaderboard.selection import Row
+from lmresearch.evaluation.metrics import Metric
+from lmresearch.leaderboard.boards import Board
+from lmresearch.leaderboard.flags import FLAGS
+from lmresearch.leaderboard.selection import Row, column_metrics
 
 
 class Cell(NamedTuple):
@@ -45,9 +47,14 @@ def columns(board: Board) -> list[Column]:
             return Cell("reference", 0) if row is board.reference else Cell("", None)
         return Cell("{value:+.4f} [{low:+.4f}, {high:+.4f}]".format(**gap), gap["value"])
 
-    def perplexity(row: Row) -> Cell:
-        value = row[shown]["perplexity"]
-        return Cell(_fixed(value, 2) + "*" * ("tokens" in row["flags"]), value)
+    def metric_column(metric: Metric) -> Column:
+        def cell(row: Row) -> Cell:
+            value = row[shown].get(metric.name, "")
+            text = metric.format.format(value) if isinstance(value, int | float) else ""
+            starred = metric.name == "perplexity" and "tokens" in row["flags"]
+            return Cell(("inf" if value is None else text) + "*" * starred, value if text else None)
+
+        return Column(metric.column or "", cell)
 
     def settings(row: Row) -> Cell:
         named = row["name"] == "{data}-{tokenizer}-{model}".format(**row)
@@ -60,8 +67,7 @@ def columns(board: Board) -> list[Column]:
         *map(score, dict.fromkeys([board.split, shown])),
         Column("difference", difference),
         figure("seeds", lambda row: row["seeds"], str),
-        Column("perplexity", perplexity),
-        figure("unknown", lambda row: row[shown]["unknown_rate"], "{:.1%}".format),
+        *map(metric_column, column_metrics(board.rows)),
         figure("parameters", lambda row: row["parameters"], _compact),
         figure("context", lambda row: row["protocol"]["context_tokens"], str),
         figure("tokens", lambda row: row["train_tokens"], _compact),
@@ -82,11 +88,14 @@ def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
         per_model = group in ("trainer", "optimizer")  # each model has its own defaults for these
         return (key, str(row["settings"].get(group)), row["model"] * per_model) if dot else (key,)
 
+    def used(row: Row) -> list[str]:
+        return [key for key in row["settings"] if key not in row.get("unused_settings", ())]
+
     values = defaultdict(set)
     for row in rows:
-        for key, value in row["settings"].items():
-            values[kind(row, key)].add(repr(value))
-    return lambda row: [key for key in row["settings"] if len(values[kind(row, key)]) > 1]
+        for key in used(row):
+            values[kind(row, key)].add(repr(row["settings"][key]))
+    return lambda row: [key for key in used(row) if len(values[kind(row, key)]) > 1]
 
 
 def caption(board: Board) -> str:

@@ -1,9 +1,10 @@
-"""Finding the runs under some folders. None of them, however broken, stops the others."""
+"""Finding the runs under some folders. None of them, however broken, stops or hides another."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +12,20 @@ import msgspec
 import numpy as np
 from safetensors import safe_open
 
-from lmresearch.runs.result import BITS, DAMAGE, RESULT, Finished, read_result, require_unchanged
+from lmresearch.evaluation.metrics import TEXT_BLOCKS
+from lmresearch.runs.folder import BITS, DAMAGE, RESULT, read_result, require_unchanged
+from lmresearch.runs.result import SPLITS, Result
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import strict_json
 lazy from lmresearch.corpus.reading import find_files, read_text, tidied
 lazy from lmresearch.runs.run import Run
-
-BLOCKS = 100  # of each held-out text, in format version 1
 
 
 @dataclass
 class Entry:
     folder: Path
-    result: dict[str, Any]
+    result: Result
+    parts: list[Result]  # of a mixture, at any depth
+    metrics: dict[str, Any]  # by split
     block_bits: dict[str, np.ndarray]  # by split
 
 
@@ -34,27 +36,29 @@ class Unranked(NamedTuple):
 
 
 def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
-    """A run that was copied counts once."""
-    entries: dict[str, Entry] = {}
+    """Copies of one run count once. Two runs of one identity differ at least in their times."""
+    entries: dict[bytes, Entry] = {}
     unranked = []
     for folder in _run_folders(folders):
         try:
-            result = read_result(folder)
-            if result["status"] != "finished":
-                unranked.append(
-                    Unranked(str(folder), result["status"], str(result.get("error", "")))
-                )
-                continue
-            msgspec.convert(result, Finished)
-            require_unchanged(folder, result, BITS)
-            with safe_open(folder / BITS, "np") as file:
-                blocks = {
-                    s: file.get_tensor(f"{s}.block_bits").reshape(BLOCKS) for s in ("valid", "test")
-                }
-            entries.setdefault(result["identity"]["run"], Entry(folder, result, blocks))
+            if (result := read_result(folder))["status"] == "finished":
+                entries.setdefault(msgspec.json.encode(result), _entry(folder, result))
+            else:
+                reason = str(result.get("error", ""))
+                unranked.append(Unranked(str(folder), result["status"], reason))
         except (UserError, msgspec.ValidationError, *DAMAGE) as error:
             unranked.append(Unranked(str(folder), "unreadable", str(error)))
     return [*entries.values()], unranked
+
+
+def _entry(folder: Path, result: Result) -> Entry:
+    inner = folder.glob(f"part-*/**/{RESULT}") if "parts" in result else ()
+    parts = [read_result(file.parent) for file in inner]
+    msgspec.convert([result, *parts], list[Result])
+    require_unchanged(folder, result, BITS.__eq__)
+    with safe_open(folder / BITS, "np") as file:
+        blocks = {s: file.get_tensor(f"{s}.block_bits").reshape(TEXT_BLOCKS) for s in SPLITS}
+    return Entry(folder, result, parts, {"valid": result["valid"], "test": result["test"]}, blocks)
 
 
 def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
@@ -65,11 +69,13 @@ def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
                 f"{root} is not a folder. Train a model first, or name a folder of runs."
             )
         for folder, children, files in os.walk(root, followlinks=True):
-            children[:] = sorted(child for child in children if not child.startswith("."))
+            # A run's own subfolders, among them a mixture's parts, hold no further rows.
+            is_run = RESULT in files and BITS in files
+            skipped = r"\..*|part-\d+|ngram|source" if is_run else r"\..*"
+            children[:] = sorted(child for child in children if not re.fullmatch(skipped, child))
             if (real := os.path.realpath(folder)) in seen:
                 children.clear()
             elif RESULT in files:
-                children.clear()
                 yield Path(folder)
             seen.add(real)
 
@@ -77,22 +83,18 @@ def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
 def rescore(
     entries: list[Entry], file: str, trust: Sequence[str], unranked: list[Unranked]
 ) -> list[Entry]:
-    """The entries that could score `file`, each with an `evaluated` split."""
-    # All must be charged for the same bytes, so runs that read files differently get tidy text.
-    readings = set()
-    for entry in entries:
-        with suppress(UserError):
-            readings.add(Run(entry.folder).tidy)
-    tidy = readings.pop() if len(readings) == 1 else tidied
-    text, scored = read_text(find_files(file, "--evaluate"), tidy), []
+    """The entries that could score `file`, each as `evaluate` would, as the split `evaluated`."""
+    files, scored = find_files(file, "--evaluate"), []
+    read = cache(lambda tidy: read_text(files, tidy))
+    read(tidied)  # a file that cannot be read is no run's fault
     for entry in entries:
         try:
-            score = Run(entry.folder, trust).score_text(text)
+            run = Run(entry.folder, trust)
+            score = run.score_text(read(run.tidy))
+            metrics = entry.metrics | {"evaluated": run.measure(score)}
+            scored.append(
+                replace(entry, metrics=metrics, block_bits={"evaluated": score.block_bits})
+            )
         except UserError as error:
             unranked.append(Unranked(str(entry.folder), "unreadable", str(error)))
-            continue
-        result = entry.result | {"evaluated": strict_json(score.metrics)}
-        scored.append(
-            Entry(entry.folder, result, {"evaluated": score.blocks.total_bits(score.token_bits)})
-        )
     return scored

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from lmresearch.leaderboard.boards import Board, Leaderboard
 from lmresearch.leaderboard.columns import caption, columns, differing, legend, spelled
-from lmresearch.leaderboard.selection import ABSENT, lookup
+from lmresearch.leaderboard.selection import ABSENT, column_metrics, lookup
 from lmresearch.support.console import printable
 from lmresearch.support.files import strict_json
 lazy from lmresearch.leaderboard.page import page
@@ -20,7 +20,7 @@ Format = Literal["table", "json", "csv", "markdown", "html"]
 
 CSV_FIELDS = """board rank name author tags data tokenizer model valid.bits_per_byte valid.spread
 test.bits_per_byte test.spread evaluated.bits_per_byte difference.value difference.low
-difference.high seeds test.perplexity test.unknown_rate parameters protocol.context_tokens
+difference.high seeds {metrics} parameters protocol.context_tokens
 train_tokens train_seconds flags runs"""
 
 
@@ -80,7 +80,10 @@ def _csv(rows: list[dict[str, Any]]) -> str:
         )
         return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text  # not a formula
 
-    keys = [k for k in CSV_FIELDS.split() if any(lookup(row, k) is not ABSENT for row in rows)]
+    splits = "test", "evaluated"
+    metrics = " ".join(f"{split}.{m.name}" for split in splits for m in column_metrics(rows))
+    wanted = CSV_FIELDS.format(metrics=metrics).split()
+    keys = [k for k in wanted if any(lookup(row, k) is not ABSENT for row in rows)]
     keys = [*dict.fromkeys(chain(keys, *map(differing(rows), rows)))]
     table = [keys, *([lookup(row, key) for key in keys] for row in rows)]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(

@@ -5,14 +5,13 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lmresearch.evaluation.metrics import METRICS, Metric, user_metric
 from lmresearch.support.errors import UserError
 
 ALIASES = {
     "valid": "valid.bits_per_byte",
     "test": "test.bits_per_byte",
     "evaluated": "evaluated.bits_per_byte",
-    "perplexity": "test.perplexity",
-    "unknown": "test.unknown_rate",
     "context": "protocol.context_tokens",
     "tokens": "train_tokens",
     "seconds": "train_seconds",
@@ -26,16 +25,24 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-ABSENT = object()
+ABSENT = sentinel("ABSENT")
 
 Row = dict[str, Any]
+
+
+def column_metrics(rows: Sequence[Row]) -> list[Metric]:
+    """The metrics that have a column, the users' own among them."""
+    theirs = dict.fromkeys(*row["user_metrics"] for row in rows)
+    return [*(metric for metric in METRICS if metric.column), *map(user_metric, theirs)]
 
 
 def lookup(row: Row, key: str) -> Any:
     if key in row["settings"]:
         return row["settings"][key]
+    shown = "evaluated" if "evaluated" in row else "test"
+    metrics = {metric.column: f"{shown}.{metric.name}" for metric in column_metrics([row])}
     value: Any = row
-    for part in ALIASES.get(key, key).split("."):
+    for part in (metrics | ALIASES).get(key, key).split("."):
         value = value.get(part, ABSENT) if isinstance(value, dict) else ABSENT
     return value
 

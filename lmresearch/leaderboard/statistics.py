@@ -1,4 +1,4 @@
-"""A paired bootstrap over seeds and blocks of held-out text."""
+"""A paired bootstrap over blocks of held-out text, widened by the spread between seeds."""
 
 from functools import cache
 
@@ -14,13 +14,13 @@ def resampled(block_bits: np.ndarray, side: int) -> np.ndarray:
     All rows draw the same blocks, which pairs them. The two sides of a comparison draw their
     seeds apart, since seed 1 of one model has nothing to do with seed 1 of another.
     """
-    totals = _draws(block_bits.shape[1], 0) @ block_bits.T  # (resamples, seeds)
+    totals = _draws(block_bits.shape[1]) @ block_bits.T  # (resamples, seeds)
     mean, seeds = totals.mean(1), len(block_bits)
     if seeds == 1:
         return mean
-    drawn = (totals * _draws(seeds, 1 + side)).mean(1)
-    # Resampling a few seeds understates their variance by (n - 1) / n.
-    return mean + (drawn - mean) * np.sqrt(seeds / (seeds - 1))
+    # Resampling a few seeds would understate how little they tell. Student's t does not.
+    standard_error = block_bits.sum(1).std(ddof=1) / np.sqrt(seeds)
+    return mean + standard_error * np.random.default_rng(1 + side).standard_t(seeds - 1, RESAMPLES)
 
 
 def interval(differences: np.ndarray) -> tuple[float, float]:
@@ -29,7 +29,7 @@ def interval(differences: np.ndarray) -> tuple[float, float]:
 
 
 @cache
-def _draws(size: int, seed: int) -> np.ndarray:
+def _draws(size: int) -> np.ndarray:
     """How often each of `size` things is drawn, in each resample."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     return random.multinomial(size, np.full(size, 1 / size), RESAMPLES).astype(np.float64)

@@ -7,30 +7,33 @@ import numpy as np
 
 
 class LanguageModel(ABC):
+    """A fitted model over `vocab_size` token ids, of which `eos` ends a line."""
+
     vocab_size: int
     eos: int
 
     @abstractmethod
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
-        """One float64 for each token, the first being predicted from `<eos>`.
+        """From ids (tokens,) to float64 (tokens,), the first being predicted from `<eos>`.
 
         `by_line` makes each line a text of its own, whatever the model was trained on.
         """
 
     @abstractmethod
     def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
-        """Read `tokens` (batch, time); return the next token's distribution and the new state.
+        """Read `tokens` (batch, time); return next-token probabilities (batch, vocab) and a state.
 
         Without a state the text starts here, and time may be 0. `state` is left as it was.
         """
 
     @property
     @abstractmethod
-    def parameters(self) -> int: ...
+    def parameters(self) -> int:
+        """How many numbers the model stores."""
 
-    @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Fields for `result.json`, among them `protocol` with the context that the model sees."""
+        return {"protocol": {"context_tokens": None, "across_lines": True}}
 
     def diagnose(self, tokens: np.ndarray) -> dict[str, Any]:
         """Further metrics of one held-out text."""

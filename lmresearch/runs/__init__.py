@@ -1,1 +1,1 @@
-"""From a config to a run's folder, and back."""
+"""A stored run: its folder, its result, its curves, and what can be done with it."""

@@ -1,56 +1,67 @@
-"""The names in a run's folder, and reading its `result.json`."""
+"""The record in `result.json`. A model or a metric may add fields to those named here."""
 
-import json
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
-from msgspec import Meta, Struct
-from safetensors import SafetensorError
+from msgspec import Meta
 
-from lmresearch.support.errors import UserError
-from lmresearch.support.files import FORMAT_VERSION, checksum
+from lmresearch.support.job import Job
 
-RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
-TOKENIZER, RESIDUAL = "tokenizer.safetensors", "residual.safetensors"
-LEXICON = "lexicon.safetensors"
-FITTED = TOKENIZER, RESIDUAL, LEXICON  # what a run copies from the token cache
-MODEL = "model.safetensors", "ngram/"
-CHECKED = CONFIG, BITS, *FITTED, *MODEL
-DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError  # in reading them
+FORMAT_VERSION = 2  # of a run's folder
+SPLITS = "valid", "test"
 
 Size = Annotated[int, Meta(ge=0, le=2**62)]
+Count = Annotated[int, Meta(ge=1, le=2**62)]
 
 
-class Metrics(Struct):
-    tokens: Annotated[int, Meta(ge=1, le=2**62)]
-    bytes: Annotated[int, Meta(ge=1, le=2**62)]
+class Metrics(TypedDict):
+    """See `evaluation/metrics.py`. An infinite number is None."""
+
+    tokens: Count
+    bytes: Count
     bits_per_token: float | None
     perplexity: float | None
     bits_per_byte: float | None
+    residual_bits: float
     unknown_rate: float
     train_overlap: float
     text_sha256: str
 
 
-class Finished(Struct):
-    """The fields of a finished run's result that the leaderboard relies on."""
+class Identity(TypedDict):
+    run: str
+    group: str  # shared by the seeds of one configuration
+    settings: str  # shared by runs that differ only in their code
+    code: str
+    texts: str
 
-    class Identity(Struct):
-        run: str
-        group: str
-        settings: str
-        code: str
 
-    class Text(Struct):
-        sha256: str
+class Parent(TypedDict):
+    run: str  # its folder's name
+    identity: str
+    step: int
+    group: NotRequired[str]
 
-    class Protocol(Struct):
-        context_tokens: Size | None
 
-    class Environment(Struct):
-        device_name: str
-        threads: int
+class TrainText(TypedDict):
+    sha256: str
+    bytes: Size
 
+
+class Protocol(TypedDict):
+    context_tokens: Size | None
+
+
+class Environment(TypedDict):
+    device_name: str
+    threads: int
+
+
+class Result(TypedDict):
+    """Of a finished run. Until then, what is not yet known is None or absent."""
+
+    format_version: int
+    status: str  # running, finished, interrupted, diverged or failed
+    error: NotRequired[str]
     name: str
     author: str | None
     tags: list[str]
@@ -58,51 +69,39 @@ class Finished(Struct):
     tokenizer: str
     model: str
     seed: int
+    is_seeded: NotRequired[bool]
+    settings: dict[str, Any]
+    unused_settings: NotRequired[list[str]]
+    identity: Identity
+    parent: NotRequired[Parent | None]  # of a fork
+    earlier_code: NotRequired[list[str]]  # of a run that was resumed under other code
+    parts: NotRequired[list[str]]  # of a mixture
+    vocab_size: Size
     parameters: Size
+    tokenizer_sha256: str
+    train_text: TrainText
     train_tokens: Size | None
     train_seconds: float | None
-    tokenizer_sha256: str
-    settings: dict[str, Any]
-    valid: Metrics
-    test: Metrics
-    identity: Identity
-    train_text: Text
+    steps: NotRequired[Count]
+    best_step: NotRequired[Size]
     protocol: Protocol
     environment: Environment
-    steps: Annotated[int, Meta(ge=1)] | None = None
+    user_metrics: NotRequired[list[Annotated[str, Meta(pattern=r"^\w+\Z")]]]
+    valid: Metrics
+    test: Metrics
+    checksums: NotRequired[dict[str, int]]
 
 
-def checksums(folder: Path) -> dict[str, int]:
-    """Of the files that a finished run's numbers come from. A checkpoint holds its own."""
-    names = sorted(file.relative_to(folder).as_posix() for file in folder.rglob("[!.]*.*"))
-    return {name: checksum(folder / name) for name in names if name.startswith(CHECKED)}
-
-
-def require_unchanged(folder: Path, result: dict[str, Any], *names: str) -> None:
-    """Check the files whose names start with one of `names`. Raises a ValueError or an OSError."""
-    for name, expected in dict(result.get("checksums", {})).items():
-        if name.startswith(names) and ".." not in name and checksum(folder / name) != expected:
-            raise ValueError(f"{name} has changed")
-
-
-def is_finished(folder: Path) -> bool:
-    """And none of its files has been damaged since."""
-    try:
-        result = read_result(folder)
-        require_unchanged(folder, result, *CHECKED)
-    except (UserError, *DAMAGE):
-        return False
-    return result["status"] == "finished"
-
-
-def read_result(folder: Path) -> dict[str, Any]:
-    try:
-        result = json.loads((folder / RESULT).read_bytes())
-        version, result["status"] = int(result["format_version"]), str(result["status"])
-    except FileNotFoundError, NotADirectoryError:
-        raise UserError(f"{folder} is not a run's folder: it has no {RESULT}.") from None
-    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-        raise UserError(f"{folder / RESULT} is damaged ({error}).") from error
-    if version > FORMAT_VERSION:
-        raise UserError(f"{folder} has format version {version}. Upgrade lmresearch to open it.")
-    return result
+def outline(job: Job, status: str) -> dict[str, Any]:
+    """The fields that a result has from the start."""
+    return {
+        "format_version": FORMAT_VERSION,
+        "status": status,
+        **job.labels,
+        "name": job.name or job.title,
+        **{group: job[group].name for group in ("data", "tokenizer", "model")},
+        "seed": job.seed,
+        **dict.fromkeys(["vocab_size", "parameters", "train_tokens", "train_seconds", *SPLITS]),
+        "settings": job.shown_settings(),
+        "unused_settings": sorted(job.unused),
+    }

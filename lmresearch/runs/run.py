@@ -2,9 +2,11 @@
 
 import json
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,57 +16,61 @@ lazy from xopen import xopen
 
 from lmresearch import generation
 from lmresearch.corpus import Block, Source, Text
-from lmresearch.corpus.reading import (
-    COMPRESSED,
-    Tidy,
-    find_files,
-    plain_lines,
-    read_text,
-    tidied,
-    untouched,
-)
+from lmresearch.corpus.reading import COMPRESSED, Tidy, find_files, read_text, tidied, tidying_of
 from lmresearch.evaluation import HeldOut, Residual, Score
+from lmresearch.evaluation.metrics import METRICS, Metric, measure, user_metric
 from lmresearch.models import LanguageModel
-from lmresearch.models.mixture import Mixture
+from lmresearch.models.estimator import estimator_of
 from lmresearch.models.ngram import NGramModel
-from lmresearch.models.ngram.arpa_writer import write_arpa
-from lmresearch.runs.job import Job
-from lmresearch.runs.recipes import recipe_class
-from lmresearch.runs.result import (
+from lmresearch.models.ngram.arpa_writer import token_names, tokenizer_comment, write_arpa
+from lmresearch.runs import probe
+from lmresearch.runs.folder import (
     BITS,
     CONFIG,
     DAMAGE,
+    FITTED,
     LEXICON,
-    MODEL,
+    PROBE,
     RESIDUAL,
+    SOURCE,
     TOKENIZER,
+    read_config,
     read_result,
+    refuse_overwriting,
     require_unchanged,
 )
-from lmresearch.runs.token_cache import load_arrays
+from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic, strict_json
+from lmresearch.support.files import atomic, load_arrays, strict_json
+from lmresearch.support.job import Job
+from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
-MIXTURE = "lmresearch.models.mixture.Mixture"
+RESERVED = "train_overlap", "matched_orders", "spread"  # beside the metrics in a result or a row
+SCORING = "tokenizer", "model", "head"  # the groups whose code a stored model runs
 
 
 class Run:
-    """Needs neither the corpus nor the cache. Each part is loaded when it is first used."""
+    """Needs neither the corpus nor the cache. Each part is loaded when it is first used.
 
-    def __init__(self, folder: Path, trust: Sequence[str] = ()) -> None:
+    `trust` names the modules outside lmresearch that it may import, from `folders` among others.
+    """
+
+    def __init__(
+        self, folder: Path, trust: Sequence[str] = (), folders: tuple[str, ...] = ()
+    ) -> None:
         self.folder, self.trust = folder, [trust] if isinstance(trust, str) else trust
-        self.result = read_result(folder)
+        self.result, self._folders = read_result(folder), folders
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
 
     @contextmanager
-    def _reading(self, part: str, *names: str) -> Iterator[None]:
-        """First checks the files whose names start with one of `names`."""
+    def _reading(self, part: str, files: Callable[[str], bool]) -> Iterator[None]:
+        """First checks the `files` that the part is read from."""
         try:
-            require_unchanged(self.folder, self.result, *names)
+            require_unchanged(self.folder, self.result, files)
             yield
         except (*DAMAGE, yaml.YAMLError) as error:
             status = self.result["status"]
@@ -75,14 +81,15 @@ class Run:
 
     @cached_property
     def job(self) -> Job:
-        with self._reading("config", CONFIG):
-            return Job.of(yaml.load((self.folder / CONFIG).read_bytes(), yaml.CSafeLoader))
+        with self._reading("config", CONFIG.__eq__):
+            job = Job.of(read_config(self.folder), self._folders)
+        parts = job.components.values()
+        return job.with_components(*(replace(c, is_trusted=c.module in self.trust) for c in parts))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        self.job["tokenizer"].require_trusted(self.trust)
         tokenizer = self.job["tokenizer"].build(Tokenizer)
-        with self._reading("tokenizer", TOKENIZER):
+        with self._reading("tokenizer", TOKENIZER.__eq__):
             tokenizer.restore(load_arrays(self.folder / TOKENIZER))
             if tokenizer.vocab_size != (self.result["vocab_size"] or tokenizer.vocab_size):
                 raise ValueError("its size is not the model's")
@@ -90,29 +97,45 @@ class Run:
 
     @cached_property
     def residual(self) -> Residual:
-        with self._reading("residual code", RESIDUAL):
+        with self._reading("residual code", RESIDUAL.__eq__):
             residual = Residual.restore(load_arrays(self.folder / RESIDUAL))
             residual.bits(self.tokenizer.analyse(Block.of("")))  # a KeyError if a role is missing
         return residual
 
     @cached_property
     def model(self) -> LanguageModel:
-        self.job["model"].require_trusted(self.trust)
-        with self._reading("model", *MODEL):
-            if self.job["model"].target == MIXTURE:
-                folders = (self.folder / f"part-{i}" for i in range(len(self.result["weights"])))
-                return Mixture([Run(f, self.trust).model for f in folders], self.result["weights"])
-            return recipe_class(self.job["model"]).load(self.job, self.tokenizer, self.folder)
+        with self._reading("model", lambda name: name not in (*FITTED, BITS, CONFIG)):
+            model = estimator_of(self.job).load(self)
+            self._require_same_code(model)
+        return model
+
+    def _require_same_code(self, model: LanguageModel) -> None:
+        parts = self.job.components.values()
+        theirs = ", ".join(c.target for c in parts if c.group in SCORING and not c.is_ours)
+        has_probe = PROBE in self.result.get("checksums", {})  # format 1 has none
+        if (
+            theirs
+            and has_probe
+            and not probe.passes(load_arrays(self.folder / PROBE), model, self.tokenizer)
+        ):
+            raise UserError(
+                f"{theirs} is not the code that trained {self.folder}: it gives other scores. "
+                f"A copy of that code is in {self.folder / SOURCE}."
+            )
+
+    def part(self, name: str) -> Run:
+        """A run that this one holds."""
+        return Run(self.folder / name, self.trust, self._folders)
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        with self._reading("lexicon", LEXICON):
+        with self._reading("lexicon", LEXICON.__eq__):
             return Lexicon.restore(load_arrays(self.folder / LEXICON))
 
     @cached_property
     def stored_bits(self) -> dict[str, np.ndarray]:
         """Among them `valid.token_bits` and `test.token_bits`."""
-        with self._reading("held-out bits", BITS):
+        with self._reading("held-out bits", BITS.__eq__):
             return load_arrays(self.folder / BITS)
 
     @cached_property
@@ -122,10 +145,7 @@ class Run:
     @property
     def tidy(self) -> Tidy:
         """How to read a file so that it is written as the training text is."""
-        data = self.job["data"].settings
-        if not data.get("tidy", True):
-            return untouched
-        return plain_lines if data.get("pads_lines") else tidied
+        return tidying_of(self.job["data"].settings)
 
     def typed(self, text: str) -> str:
         """Text given as an argument, with its accents as the training text has them."""
@@ -134,7 +154,7 @@ class Run:
     def score(
         self, lines: Iterable[str] | str, prompt: str = "", explain: bool = False
     ) -> list[dict[str, Any]]:
-        """`text`, `bits`, `residual_bits`, `tokens` and `token_bits` for each line on its own."""
+        """For each line on its own, the fields of `lmresearch score --json`."""
         if isinstance(lines, str):
             lines = lines.removesuffix("\n").split("\n")
         clean = (self.tidy(line).removesuffix("\n") for line in lines)
@@ -159,7 +179,7 @@ class Run:
 
     def complete(self, text: str, top: int = 10) -> list[dict[str, Any]]:
         """The likeliest next words: `word` and `probability`."""
-        words = generation.complete(self.model, self.tokenizer, self.typed(text), _top(top))
+        words = generation.complete(self.scorer, self.typed(text), _top(top))
         return [{"word": word, "probability": probability} for word, probability in words]
 
     def cloze(
@@ -183,35 +203,69 @@ class Run:
             text = self.held_out_text("test")
         else:
             text = read_text(find_files(path, "FILE"), self.tidy, encoding)
-        return strict_json(self.score_text(text).metrics)
+        return self.measure(self.score_text(text))
+
+    def measure(self, score: Score) -> dict[str, Any]:
+        """With the user's own metrics, where their modules are trusted."""
+        names = [name for name in self.job.metrics if name.rpartition(".")[0] in self.trust]
+        values = measure(score, [*METRICS, *user_metrics(names, self._folders)])
+        return strict_json(values | self.model.diagnose(score.tokens))
 
     def held_out_text(self, split: str) -> Text:
         """Read again from the corpus."""
-        self.job["data"].require_trusted(self.trust)
         text = getattr(self.job["data"].build(Source).load(), split)
-        if self.result.get(split) and text.sha256 != self.result[split]["text_sha256"]:
+        stored: Any = self.result.get(split)
+        if stored and text.sha256 != stored["text_sha256"]:
             raise UserError(f"The corpus has changed since {self.folder} was trained. Name a file.")
         return text
 
     def score_text(self, text: Text) -> Score:
         return HeldOut.encode(text, self.tokenizer, self.residual).score(self.model)
 
+    def tokenize(self, lines: Sequence[str]) -> list[str]:
+        """Each line as the words of this run's ARPA file, with a space between each two."""
+        ids = self.tokenizer.analyse(Block.of("".join(f"{line}\n" for line in lines))).ids
+        return (
+            self._token_names[ids].joined().tobytes().decode().replace(" \n", "\n").split("\n")[:-1]
+        )
+
+    @cached_property
+    def _token_names(self) -> Strings:
+        names = [name + b" " for name in token_names(self.tokenizer)]
+        names[self.tokenizer.eos] = b"\n"
+        return Strings.of(names)
+
     def export(self, format: Literal["arpa", "tokenizer"], output: str | Path) -> None:
         """Write an ARPA file, compressed if its name says so, or a `tokenizer.json`."""
         if format == "tokenizer":
             parts = iter([json.dumps(self.tokenizer.huggingface(), ensure_ascii=False).encode()])
         elif isinstance(self.model, NGramModel):
-            parts = write_arpa(self.model, self.tokenizer)
+            parts = chain(
+                [tokenizer_comment(self.job["tokenizer"])], write_arpa(self.model, self.tokenizer)
+            )
         else:
             raise UserError(
                 f"ARPA holds count models, and this run is model={self.result['model']}."
             )
         output = Path(output).expanduser()
+        refuse_overwriting(output, [self.folder])
         output.parent.mkdir(parents=True, exist_ok=True)
         compression: Any = output.suffix[1:] if output.suffix in COMPRESSED else None
         with atomic(output) as draft, xopen(draft, "wb", threads=0, format=compression) as file:
             for part in parts:
                 file.write(part)
+
+
+def user_metrics(names: Iterable[str], folders: tuple[str, ...]) -> list[Metric]:
+    """Rows for the table of metrics, from names of the form `module.function`."""
+    table: list[Metric] = []
+    for target in names:
+        name = target.rpartition(".")[2]
+        function = ComponentConfig("metrics", name, target, {}, folders).find()
+        if not callable(function) or name in {*RESERVED, *(m.name for m in [*METRICS, *table])}:
+            raise UserError(f"metrics={target} must name a function, by a name not yet in use.")
+        table.append(user_metric(name, function))
+    return table
 
 
 def _top(top: int) -> int:

@@ -1,1 +1,1 @@
-"""What every layer needs: errors, files, threads, kernels and arrays of strings."""
+"""What every layer needs: jobs, errors, files, threads, kernels and arrays of strings."""

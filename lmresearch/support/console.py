@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TextColumn
@@ -19,14 +18,6 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud
 def printable(text: str, escape: Callable[[str], str] | None = None) -> str:
     """Spell out control characters, so that a user's text cannot drive the terminal."""
     return CONTROL.sub(lambda found: escape(found[0]) if escape else ascii(found[0])[1:-1], text)
-
-
-def metrics_line(metrics: dict[str, Any]) -> str:
-    shown = {key: float("inf") if value is None else value for key, value in metrics.items()}
-    return (
-        "{bits_per_byte:.4f} bits/byte  {bits_per_token:.4f} bits/token  "
-        "perplexity {perplexity:.3f} over {tokens:,} tokens"
-    ).format(**shown)
 
 
 def note(message: str) -> None:

@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class Diverged(UserError):
     """Training reached a loss that is not a usable number."""
+
+
+def cause(error: BaseException) -> str:
+    """The error as one message."""
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"

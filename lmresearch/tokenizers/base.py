@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,15 @@ class Tokenizer(ABC):
     def decode(self, ids: Ids) -> str:
         spelled = self.tokens[np.asarray(ids, np.int64)].joined()
         return spelled.tobytes().decode(errors="replace")
+
+    @cached_property
+    def drops_spaces(self) -> bool:
+        """Whether the ids leave out the spaces between words."""
+        return self.encode("a ") == self.encode("a")
+
+    def examples(self) -> dict[str, Strings]:
+        """For a role in `Encoding.dropped`, further strings like those that are dropped."""
+        return {}
 
     def fingerprint(self) -> str:
         """A hash of whatever `fit` reads besides the settings and the training text."""

@@ -115,12 +115,16 @@ class Pretrained(Tokenizer):
 
 
 def _spellings(names: list[str], spec: dict[str, Any]) -> list[bytes]:
-    """The bytes that each token adds to a text, by the three common ways of naming tokens."""
+    """The bytes that each token adds to a text, by the common ways of naming tokens."""
+    if suffix := spec["model"].get("end_of_word_suffix"):
+        names = [name.replace(suffix, " ") for name in names]
     if "ByteLevel" in json.dumps(spec.get("decoder")):
         hidden = {shown: byte for byte, shown in visible_bytes().items()}
         return [name.translate(hidden).encode("latin-1", "replace") for name in names]
     if prefix := spec["model"].get("continuing_subword_prefix"):
         return [(n[len(prefix) :] if n.startswith(prefix) else f" {n}").encode() for n in names]
+    if not spec.get("decoder"):  # the library then puts a space between each two tokens
+        return [f" {name}".encode() for name in names]
     return [
         bytes.fromhex(name[3:5])
         if re.fullmatch("<0x[0-9A-F]{2}>", name)

@@ -49,11 +49,21 @@ def kinds() -> np.ndarray:
     return frozen(table)
 
 
+@cache
+def kinds_with_ascii_blanks() -> np.ndarray:
+    """A no-break space and its like count as marks, as in tools that read bytes."""
+    table = np.where(kinds() == Kind.BLANK, np.uint8(Kind.MARK), kinds())
+    table[[*b"\t\v\f\r"]] = Kind.BLANK
+    return frozen(table)
+
+
 class Splitter:
     """`begins(before, this, after)` says where a piece starts; `skip` lies between pieces."""
 
-    def __init__(self, begins: Rule, skip: tuple[Kind, ...] = ()) -> None:
-        self._begins, self._skip = begins, (Kind.EDGE, *skip)
+    def __init__(
+        self, begins: Rule, skip: tuple[Kind, ...] = (), table: Callable[[], np.ndarray] = kinds
+    ) -> None:
+        self._begins, self._skip, self._kinds = begins, (Kind.EDGE, *skip), table
 
     @cached_property
     def _actions(self) -> np.ndarray:
@@ -67,7 +77,7 @@ class Splitter:
 
     def __call__(self, block: Block) -> Strings:
         starts, ends = np.empty((2, len(block.data) + 2), np.int64)
-        count = _split(frozen(block.data), kinds(), self._actions, starts, ends)
+        count = _split(frozen(block.data), self._kinds(), self._actions, starts, ends)
         return Strings(block.data, starts[:count], ends[:count])
 
 

@@ -21,15 +21,35 @@ from lmresearch.tokenizers.base import (
     most_frequent,
     require_markers,
 )
-from lmresearch.tokenizers.splitting import DIGITS, LETTERS, Kind, Splitter, count_pieces, kinds
+from lmresearch.tokenizers.splitting import (
+    DIGITS,
+    LETTERS,
+    Kind,
+    Splitter,
+    count_pieces,
+    kinds,
+    kinds_with_ascii_blanks,
+)
 
 IN_WORD = Kind.LETTER, Kind.DIGIT
 GAP = Kind.SPACE, Kind.BLANK
+MAX_SPELLING_EXAMPLES = 30_000
+
+
+def _at_line_ends(before: Kind, this: Kind, _: Kind) -> bool:
+    return Kind.NEWLINE in (before, this)
+
+
 SPLITTERS = {
-    "whitespace": Splitter(lambda before, this, _: Kind.NEWLINE in (before, this), GAP),
+    "whitespace": Splitter(_at_line_ends, GAP),
+    "ascii_whitespace": Splitter(_at_line_ends, GAP, kinds_with_ascii_blanks),
     "punctuation": Splitter(lambda before, this, _: not {before, this} <= set(IN_WORD), GAP),
 }
-PATTERNS = {"whitespace": r"\n|\S+", "punctuation": rf"\n|<unk>|[{LETTERS}{DIGITS}]+|\S"}
+PATTERNS = {
+    "whitespace": r"\n|\S+",
+    "ascii_whitespace": r"\n|[^ \t\n\x0b\f\r]+",
+    "punctuation": rf"\n|<unk>|[{LETTERS}{DIGITS}]+|\S",
+}
 
 # A gap is coded given its neighbours' classes. Each punctuation mark has a class after these.
 LINE_EDGE, WORD, CLASSES = 0, 1, 1 << 15
@@ -42,7 +62,7 @@ class Word(Tokenizer):
 
     def __init__(
         self,
-        split: Literal["whitespace", "punctuation"] = "punctuation",
+        split: Literal["whitespace", "punctuation", "ascii_whitespace"] = "punctuation",
         min_count: Count = 2,
         vocab_size: Annotated[int, Meta(ge=3)] | None = None,
         lowercase: bool = False,
@@ -99,6 +119,10 @@ class Word(Tokenizer):
             cases = Strings.of(map(_case, forms.tolist(), lowered.tolist(), strict=True))
             dropped["case"] = Dropped(known, cases[form[known]], ids[known])
         return Encoding(ids, dropped)
+
+    def examples(self) -> dict[str, Strings]:
+        """The rarest known words are the most like unknown ones."""
+        return {"spelling": self.tokens[2:][-MAX_SPELLING_EXAMPLES:]}
 
     def pieces(self, block: Block) -> Strings:
         pieces = SPLITTERS[self.split](block)

@@ -1,6 +1,7 @@
 """One trainer for every neural body."""
 
 from lmresearch.training.embeddings import Embedding, SkipGram
+from lmresearch.training.estimator import NeuralEstimator
 from lmresearch.training.optimizers import SGD, AdamW, Muon, Optimizer
 from lmresearch.training.settings import TrainerSettings
 from lmresearch.training.trainer import Trainer
@@ -10,6 +11,7 @@ __all__ = [
     "AdamW",
     "Embedding",
     "Muon",
+    "NeuralEstimator",
     "Optimizer",
     "SkipGram",
     "Trainer",

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmresearch.models.neural.network import cut_spans, line_spans, rows
+from lmresearch.models.neural.spans import cut_spans, line_spans, rows
 
 LONGEST_LINE = 4096  # tokens; a longer line is trained on in parts, so that it can be batched
 
@@ -85,6 +85,6 @@ class Batches:
         self._spans = spans[np.argsort(-self._lengths[spans], kind="stable")]
         self._order = random.permutation(self._groups)
         self._group_ends = np.cumsum(self._order[:, 2])
-        # Turning the stream moves the edges of the windows from epoch to epoch.
+        # Each epoch starts at a different offset, so batch boundaries move.
         self._shift = random.integers(len(self.tokens)) if epoch and not self.by_line else 0
         self._epoch = epoch

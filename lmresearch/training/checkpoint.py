@@ -1,9 +1,11 @@
 """All that a run needs to go on exactly where it stopped, in one file."""
 
+import copy
 import json
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +16,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import CHECKPOINT
 from lmresearch.support.machine import process_count, process_rank
 from lmresearch.training import distributed
+from lmresearch.training.optimizer_state import changes, pack, unpack
 
 
 @dataclass
@@ -32,20 +35,23 @@ class Progress:
     logged_seconds: float = 0.0
 
 
-def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Progress]:
+def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Progress, list[Any] | None]:
+    """The tensors, the progress and, after format 1, each optimizer's packed state."""
     try:
-        tensors, progress = load_tensors(folder / CHECKPOINT)
+        tensors, text = load_tensors(folder / CHECKPOINT)
     except ValueError as error:
         raise UserError(
             f"Cannot resume from {folder / CHECKPOINT} ({error}). Delete it to start again."
         ) from error
-    return tensors, Progress(**json.loads(progress))
+    optimizers = (notes := json.loads(text)).pop("optimizers", None)
+    return tensors, Progress(**notes), optimizers
 
 
-def fork_checkpoint(parent: Path, child: Path) -> None:
-    """A copy whose patience starts afresh."""
-    tensors, progress = read_checkpoint(parent)
-    save_tensors(child / CHECKPOINT, tensors, json.dumps(asdict(progress) | {"misses": 0}))
+def write_checkpoint(
+    folder: Path, tensors: dict[str, Tensor], progress: Progress, optimizers: list[Any] | None
+) -> None:
+    notes = asdict(progress) | {"optimizers": optimizers}
+    save_tensors(folder / CHECKPOINT, tensors, json.dumps(notes))
 
 
 @dataclass
@@ -59,28 +65,34 @@ class TrainingState:
     carried: dict[int, State] = field(default_factory=dict)  # by part of the batch
     best: dict[str, Tensor] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        groups = [optimizer.state_dict()["param_groups"] for optimizer in self.optimizers]
+        self._initial_groups = copy.deepcopy(groups)
+
     def save(self, folder: Path) -> None:
         """Every process calls this, and the first one writes."""
         own = {"nats": self.nats, "cpu": torch.get_rng_state()}
         if self.network.device.type == "cuda":
             own["cuda"] = torch.cuda.get_rng_state(self.network.device)
         parts = {f"process/{process_rank()}": own}
-        for i, state in self.carried.items():
-            parts[f"{self._carried}{i}"] = {str(j): part.clone() for j, part in enumerate(state)}
+        for i, hidden in self.carried.items():
+            parts[f"{self._carried}{i}"] = {str(j): part.clone() for j, part in enumerate(hidden)}
         parts = distributed.from_all(parts)
         if process_rank():
             return
         parts |= {"weights": self.network.weights(), "best": self.best}
         if self.averaged is not self.network:
             parts["averaged"] = self.averaged.weights()
-        for i, optimizer in enumerate(self.optimizers):
-            for j, values in optimizer.state_dict()["state"].items():
-                parts[f"optimizer/{i}/{j}"] = {k: v for k, v in values.items() if v is not None}
+        packed, parts["optimizers"] = [], {}
+        for optimizer, initial in zip(self.optimizers, self._initial_groups, strict=True):
+            state = optimizer.state_dict()
+            state["param_groups"] = [*map(changes, state["param_groups"], initial, strict=True)]
+            packed.append(pack(state, parts["optimizers"]))
         flat = {f"{part}/{k}": v for part, tensors in parts.items() for k, v in tensors.items()}
-        save_tensors(folder / CHECKPOINT, flat, json.dumps(asdict(self.progress)))
+        write_checkpoint(folder, flat, self.progress, packed)
 
     def load(self, folder: Path) -> None:
-        tensors, self.progress = read_checkpoint(folder)
+        tensors, self.progress, packed = read_checkpoint(folder)
         device = self.network.device
         parts: dict[str, dict[str, Tensor]] = {}
         for name, tensor in tensors.items():
@@ -96,10 +108,17 @@ class TrainingState:
         self.averaged.load_weights(parts.get("averaged", parts["weights"]))
         self.network.load_weights(parts["weights"])
         for i, optimizer in enumerate(self.optimizers):
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": under(f"optimizer/{i}/")})
-        for i, state in under(self._carried).items():
+            state = optimizer.state_dict()
+            if packed:
+                stored = unpack(packed[i], parts.get("optimizers", {}))
+                groups = zip(state["param_groups"], stored["param_groups"], strict=True)
+                state = stored | {"param_groups": [fresh | changed for fresh, changed in groups]}
+            else:  # format 1 holds only each parameter's tensors
+                state["state"] = under(f"optimizer/{i}/")
+            optimizer.load_state_dict(state)
+        for i, hidden in under(self._carried).items():
             if i % process_count() == process_rank():
-                self.carried[i] = tuple(state[str(j)].to(device) for j in range(len(state)))
+                self.carried[i] = tuple(hidden[str(j)].to(device) for j in range(len(hidden)))
         for rank, own in under("process/").items():
             if rank % process_count() == process_rank():
                 self.nats += own["nats"].to(device)

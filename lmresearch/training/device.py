@@ -4,6 +4,7 @@ import os
 
 import torch
 
+from lmresearch.models.neural.fast.products import has_native_bf16
 from lmresearch.support.errors import UserError
 from lmresearch.support.machine import cpu_name, peak_memory_bytes, process_count
 
@@ -27,11 +28,7 @@ def choose_device(name: str) -> torch.device:
 
 def choose_precision(name: str, device: torch.device) -> str:
     """bf16 only where it is native: emulated, it is far slower than fp32."""
-    if name != "auto":
-        return name
-    if device.type == "cuda":
-        return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return name if name != "auto" else "bf16" if has_native_bf16(device) else "fp32"
 
 
 def peak_memory_gb(device: torch.device) -> float:

@@ -28,7 +28,8 @@ def highest(*values: float) -> list[float]:
     return shared.tolist()
 
 
-def summed(values: np.ndarray) -> np.ndarray:
+def all_reduce(values: np.ndarray) -> np.ndarray:
+    """The sum over the processes, in place."""
     if process_count() > 1:
         dist.all_reduce(torch.from_numpy(values))
     return values
@@ -44,5 +45,5 @@ def from_all(parts: dict[str, dict[str, Tensor]]) -> dict[str, dict[str, Tensor]
     return {name: tensors for theirs in each for name, tensors in theirs.items()}
 
 
-def my_share(items: np.ndarray) -> np.ndarray:
+def shard(items: np.ndarray) -> np.ndarray:
     return items[process_rank() :: process_count()]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lmresearch.models.neural import Network
+from lmresearch.models.neural.fast.foreach import add_all, multiply_all
 from lmresearch.support.settings import Count, NonNegative, Positive, Rate
 
 NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Jordan et al. (2024)
@@ -16,6 +17,8 @@ NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # Jordan et al. (2024)
 
 @dataclass(kw_only=True)
 class Optimizer(ABC):
+    """Settings, from which `build` makes PyTorch optimizers. The schedule scales their rates."""
+
     lr: Positive
     weight_decay: NonNegative = 0.0  # of matrices, not of biases and gains
 
@@ -24,6 +27,7 @@ class Optimizer(ABC):
         """Optimizers that between them update each parameter once."""
 
     def groups(self, parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
+        """Parameter groups in which only the matrices decay."""
         return [
             {"params": [p for p in parameters if p.ndim > 1], "weight_decay": self.weight_decay},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
@@ -89,8 +93,8 @@ class _Muon(torch.optim.Optimizer):
                 update.copy_(weight.grad.lerp_(state["momentum"], settings.momentum))  # Nesterov
             updates = orthogonalised(updates, settings.iterations).to(weights[0].dtype)
             if settings.weight_decay:
-                torch._foreach_mul_(weights, 1 - lr * settings.weight_decay)
-            torch._foreach_add_(weights, [*updates], alpha=-lr * max(1, height / width) ** 0.5)
+                multiply_all(weights, 1 - lr * settings.weight_decay)
+            add_all(weights, [*updates], -lr * max(1, height / width) ** 0.5)
 
 
 def orthogonalised(x: Tensor, iterations: int) -> Tensor:
@@ -110,5 +114,5 @@ def clip(gradients: list[Tensor], limit: float | None) -> Tensor:
     """Scale the gradients down to a joint norm of `limit`; return the norm they had."""
     norm = torch.nn.utils.get_total_norm(gradients, foreach=True)
     if limit and not (norm.is_cpu and norm <= limit):
-        torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
+        multiply_all(gradients, (limit / (norm + 1e-6)).clamp(max=1))
     return norm

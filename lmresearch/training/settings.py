@@ -12,35 +12,51 @@ from lmresearch.support.settings import Count, Positive, Rate, Share
 
 @dataclass(kw_only=True)
 class TrainerSettings:
-    """`configs/trainer/default.yaml` says what each one does."""
+    """`configs/trainer/default.yaml` says what each one does.
+
+    A stored run that lacks a setting resumes with its default here, which must change nothing.
+    """
 
     device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:[1-9]?[0-9])?)$")]
     precision: Literal["auto", "fp32", "bf16"]
-    compile: bool
-    tokens_on_device: bool
-    jobs_per_device: Count
-    max_steps: Count | None
-    max_epochs: Positive | None
-    max_seconds: Positive | None
+    compile: bool = False
+    tokens_on_device: bool = False
+    jobs_per_device: Count = 1
+    max_steps: Count | None = None
+    max_epochs: Positive | None = None
+    max_seconds: Positive | None = None
     default_epochs: Positive
     default_max_steps: Count
     batch_size: Count
     sequence_length: Count
-    micro_batches: Count
+    micro_batches: Count = 1
     dropout_by_bytes: Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
     clip_norm: Positive | None
     schedule: Literal["constant", "linear", "cosine", "plateau"]
     warm_up: Rate
     decay: Share
-    final_lr_scale: Share
+    final_lr_scale: Share = 0.0
     plateau_factor: Share
-    average_decay: Rate
+    average_decay: Rate = 0.0
     unigram_bias: bool
     validate_every_steps: Count | Literal["auto", "epoch"]
     validation_tokens: Count
     patience: Count | None
-    log_every_steps: Count
-    checkpoint_every_steps: Count | None
+    log_every_steps: Count = 10
+    checkpoint_every_steps: Count | None = None
+
+    def unused(self) -> dict[str, str]:
+        """The settings that have no effect, each with the choice that makes it so."""
+        unused, schedule = {}, f"trainer.schedule={self.schedule}"
+        if self.schedule != "plateau":
+            unused["plateau_factor"] = schedule
+        if self.schedule in ("constant", "plateau"):
+            unused |= dict.fromkeys(["decay", "final_lr_scale"], schedule)
+        elif not self.decay:
+            unused["final_lr_scale"] = "trainer.decay=0"
+        if self.max_steps or self.max_epochs or self.max_seconds:
+            unused |= dict.fromkeys(["default_epochs", "default_max_steps"], "a given budget")
+        return unused
 
     def dropout_for(self, train_bytes: int) -> float:
         sizes, rates = zip(*sorted(self.dropout_by_bytes), strict=True)

@@ -3,18 +3,20 @@
 import copy
 import math
 import time
-from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lmresearch.evaluation.evaluator import HeldOut, perplexity
-from lmresearch.models.neural import Network, NeuralModel
-from lmresearch.models.neural.model import tf32
+from lmresearch.evaluation.metrics import perplexity
+from lmresearch.models import Log
+from lmresearch.models.neural import Head, Network, NeuralModel, Windows
+from lmresearch.models.neural.fast.foreach import lerp_all
+from lmresearch.models.neural.torch_state import tf32
 from lmresearch.support.console import progress_bar
 from lmresearch.support.errors import Diverged
 from lmresearch.support.files import CHECKPOINT
@@ -25,6 +27,7 @@ from lmresearch.training.checkpoint import Progress, TrainingState
 from lmresearch.training.device import choose_device, choose_precision, peak_memory_gb
 from lmresearch.training.embeddings import Embedding, initialise
 from lmresearch.training.interrupts import HeldSignals
+from lmresearch.training.objective import Objective
 from lmresearch.training.optimizers import Optimizer, clip
 from lmresearch.training.settings import TrainerSettings
 
@@ -33,10 +36,10 @@ AUTO_VALIDATIONS = 10
 CHECKPOINT_SECONDS = 60
 SPEED = "{bits_per_token:.3f} bits/token  {tokens_per_second:,.0f} tokens/s"
 
-Log = Callable[[int, str, dict[str, float]], None]  # step, split, values
-
 
 class Trainer:
+    """Trains `network` on the ids in `tokens`. `windows` say how validation text is scored."""
+
     def __init__(
         self,
         network: Network,
@@ -44,6 +47,7 @@ class Trainer:
         settings: TrainerSettings,
         tokens: np.ndarray,
         by_line: bool,
+        windows: Windows,
         seed: int,
     ) -> None:
         self.settings, body = settings, network.body
@@ -52,14 +56,14 @@ class Trainer:
 
         length = settings.sequence_length
         if not body.carries_state:
-            length = min(length, sum(body.windows))
+            length = min(length, sum(windows))
         eos = body.eos if by_line else None
         self.batches = Batches(tokens, settings.batch_size, length, seed, body.carries_state, eos)
         self.steps = settings.step_budget(self.batches.steps_per_epoch)
 
         # Added to the head's dense gradient, a sparse one saves two passes over the table.
         alone = self.device.type == "cpu" and process_count() == 1 and not settings.compile
-        body.embedding.sparse = body.tied and alone
+        body.embedding.sparse = body.tied and alone and type(network.head) is Head
         self.network = network.to(self.device).train()
         self.parameters: list[Tensor] = [*network.parameters()]
         averaged = copy.deepcopy(network) if settings.average_decay else network
@@ -67,8 +71,11 @@ class Trainer:
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
         nats = torch.zeros((), device=self.device)
         self.state = TrainingState(network, averaged, optimizers, nats, settings.micro_batches)
-        self.model = NeuralModel(averaged, by_line, distributed.my_share, distributed.summed)
-        self.loss: Any = network  # or the wrapper that averages its gradients over processes
+        self.scored = NeuralModel(
+            averaged, by_line, windows, distributed.shard, distributed.all_reduce
+        )
+        self.objective = Objective(network)
+        self.model: Any = self.objective  # or the wrapper that averages gradients over processes
         self.best_token_bits = np.zeros(0)  # on the validation text, to save scoring it again
 
     @property
@@ -78,8 +85,7 @@ class Trainer:
     def start(self, folder: Path, embedding: Embedding) -> None:
         """From the folder's checkpoint or, without one, from what the training text suggests."""
         if process_count() > 1:
-            torch.manual_seed(self.batches.seed + process_rank())  # each has its own dropout
-            self.loss = torch.nn.parallel.DistributedDataParallel(self.network)
+            self.model = torch.nn.parallel.DistributedDataParallel(self.objective)
         if self.settings.compile:
             self.network.body.compile()
         if self.settings.tokens_on_device:
@@ -90,9 +96,10 @@ class Trainer:
         began, text = time.perf_counter(), (self.batches.tokens, self.batches.seed)
         initialise(self.network, embedding, self.settings.unigram_bias, *text)
         self.state.averaged.load_weights(self.network.weights())
-        self.progress.seconds = self.progress.logged_seconds = time.perf_counter() - began
+        (seconds,) = distributed.highest(time.perf_counter() - began)  # the schedule may follow it
+        self.progress.seconds = self.progress.logged_seconds = seconds
 
-    def fit(self, valid: HeldOut, folder: Path, log: Log) -> NeuralModel:
+    def fit(self, valid: np.ndarray, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
         settings, progress, saved_at = self.settings, self.progress, time.monotonic()
         with (
@@ -111,11 +118,15 @@ class Trainer:
                     len(signals.pending),
                 )
 
-                validate = self._is_over() or self._validation_is_due(len(valid.tokens))
+                validate = self._is_over() or self._validation_is_due(len(valid))
                 if validate or report:
                     values = self._running_figures() | {"lr": lr, "gradient_norm": float(norm)}
-                    log(progress.step, "train", values)
-                    show(self._share(progress.step), SPEED.format(**values))
+                    log.scalars(progress.step, "train", values)
+                    reported = self.objective.scalars.items()
+                    log.scalars(
+                        progress.step, "model", {k: fmean(map(float, v)) for k, v in reported}
+                    )
+                    show(self._budget_spent(progress.step), SPEED.format(**values))
                 if validate:
                     self._validate(valid, folder, log)
 
@@ -127,30 +138,32 @@ class Trainer:
                     saved_at = time.monotonic()
                 if signalled:
                     signals.deliver()
-        self.model.network.load_weights(self.state.best)
-        self.model.network.eval()
-        return self.model
+        self.scored.network.eval().load_weights(self.state.best)
+        return self.scored
 
     def _step(self, batch: Batch) -> tuple[float, Tensor]:
         """One update; returns its learning rate and the gradient's norm."""
         settings, state, progress = self.settings, self.state, self.progress
         parts = settings.micro_batches * process_count()
         mine = range(process_rank(), parts, process_count())
+        self.objective.scalars.clear()
         for i in mine:
             inputs, targets = self.batches.rows(batch.part(i, parts), self.device)
             carried = state.carried.get(i) if batch.continues else None
             carried = carried or self.network.body.initial_state(len(inputs))
-            averages_now = i == mine[-1] or self.loss is self.network
-            with nullcontext() if averages_now else self.loss.no_sync():
+            averages_now = i == mine[-1] or self.model is self.objective
+            with nullcontext() if averages_now else self.model.no_sync():
                 with torch.autocast(self.device.type, torch.bfloat16, self.mixed):
-                    nats, carried = self.loss(inputs, targets, carried)
-                (nats * (process_count() / batch.targets)).backward()
-            state.nats += nats.detach()
+                    loss, nats, carried = self.model(inputs, targets, carried)
+                (loss * (process_count() / batch.targets)).backward()
+            state.nats += nats
             if self.network.body.carries_state:
                 state.carried[i] = tuple(tensor.detach() for tensor in carried)
 
         norm = clip([p.grad for p in self.parameters if p.grad is not None], settings.clip_norm)
-        scale = settings.lr_scale(self._share(progress.step), self._share(progress.step + 1))
+        scale = settings.lr_scale(
+            self._budget_spent(progress.step), self._budget_spent(progress.step + 1)
+        )
         for optimizer, peaks in zip(state.optimizers, self.peak_lrs, strict=True):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * scale * progress.plateau_scale
@@ -163,10 +176,10 @@ class Trainer:
         if settings.average_decay:  # shorter at first, to forget the random start
             decay = min(settings.average_decay, progress.step / (progress.step + 9))
             with torch.no_grad():
-                torch._foreach_lerp_([*state.averaged.parameters()], self.parameters, 1 - decay)
+                lerp_all([*state.averaged.parameters()], self.parameters, 1 - decay)
         return state.optimizers[0].param_groups[0]["lr"], norm
 
-    def _share(self, step: int) -> float:
+    def _budget_spent(self, step: int) -> float:
         """How much of the budget is spent, by whichever limit is nearer."""
         return max(
             step / self.steps, self.progress.seconds / (self.settings.max_seconds or math.inf)
@@ -174,7 +187,7 @@ class Trainer:
 
     def _is_over(self) -> bool:
         out_of_patience = self.progress.misses >= (self.settings.patience or math.inf)
-        return out_of_patience or self._share(self.progress.step) >= 1
+        return out_of_patience or self._budget_spent(self.progress.step) >= 1
 
     def _validation_is_due(self, valid_tokens: int) -> bool:
         progress, every = self.progress, self.settings.validate_every_steps
@@ -184,7 +197,7 @@ class Trainer:
         # At each tenth of the budget, unless validating would then take much of the time.
         tenths = [
             int(AUTO_VALIDATIONS * s)
-            for s in (progress.validated_share, self._share(progress.step))
+            for s in (progress.validated_share, self._budget_spent(progress.step))
         ]
         trained = progress.tokens * (1 - progress.validated_step / progress.step)
         cost = min(valid_tokens, self.settings.validation_tokens)
@@ -193,7 +206,7 @@ class Trainer:
     def _running_figures(self) -> dict[str, float]:
         progress = self.progress
         tokens = progress.tokens - progress.logged_tokens
-        (nats,) = distributed.summed(np.array([self.state.nats.item()])).tolist()
+        (nats,) = distributed.all_reduce(np.array([self.state.nats.item()])).tolist()
         bits = nats / tokens / math.log(2)
         speed = tokens / (progress.seconds - progress.logged_seconds)
         self.state.nats.zero_()
@@ -206,21 +219,20 @@ class Trainer:
             "peak_memory_gb": peak_memory_gb(self.device),
         }
 
-    def _validate(self, valid: HeldOut, folder: Path, log: Log) -> None:
+    def _validate(self, valid: np.ndarray, folder: Path, log: Log) -> None:
         settings, progress, began = self.settings, self.progress, time.perf_counter()
-        bits = -self.model.log2_probabilities(valid.tokens[: settings.validation_tokens])
-        metrics = valid.metrics(bits)
+        bits = -self.scored.log2_probabilities(valid[: settings.validation_tokens])
         progress.validation_seconds += time.perf_counter() - began
-        self._require_converging(metrics["bits_per_token"])
-        log(progress.step, "valid", metrics)
+        self._require_converging(float(bits.mean()))
+        log.validation(progress.step, bits)
         progress.validated_step = progress.step
-        progress.validated_share = self._share(progress.step)
-        if metrics["bits"] < progress.best_bits:
-            progress.best_bits, progress.best_step = metrics["bits"], progress.step
+        progress.validated_share = self._budget_spent(progress.step)
+        if (total := float(bits.sum())) < progress.best_bits:
+            progress.best_bits, progress.best_step = total, progress.step
             progress.misses = 0
-            self.state.best = self.model.network.weights()
+            self.state.best = self.scored.network.weights()
             self.best_token_bits = bits
-            self.model.save(folder)
+            self.scored.save(folder)
         else:
             progress.misses += 1
             if settings.schedule == "plateau":

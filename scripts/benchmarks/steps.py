@@ -5,8 +5,9 @@ import time
 import torch
 from harness import header, row
 
-from lmresearch.runs.composition import compose
-from lmresearch.runs.execution import Execution
+from lmresearch.config.compose import compose
+from lmresearch.pipeline.train import prepare
+from lmresearch.support.machine import keep_freed_memory
 
 
 def seconds(work, repeats: int = 15) -> float:
@@ -20,12 +21,15 @@ def seconds(work, repeats: int = 15) -> float:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     header("Body", "Tokens", "Step", "Tokens/s", "GFLOP/s", "Share of the peak")
     for data, tokenizer in ("shakespeare", "char"), ("ptb", "word"):
         for model in "ffnn", "dan", "rnn", "gru", "lstm", "transformer":
             job = f"data={data}", f"tokenizer={tokenizer}", f"model={model}", "trainer.device=cpu"
-            execution = Execution(compose(job))
-            trainer = execution.recipe.trainer(execution.tokenize())
+            prepared = prepare(compose(job))
+            trainer = prepared.estimator.trainer(
+                prepared.tokenized.tokenizer, prepared.tokenized.train
+            )
             square = torch.randn(
                 2048, 2048, dtype=torch.bfloat16 if trainer.mixed else torch.float32
             )

@@ -8,9 +8,9 @@ import pytest
 from helpers import options, prose
 
 from lmresearch import UserError
+from lmresearch.config.compose import compose
 from lmresearch.corpus import Download, Pydocs, Source
 from lmresearch.corpus.named import Remote
-from lmresearch.runs.composition import compose
 
 TEXT = prose(100).encode()
 

@@ -7,10 +7,15 @@ from helpers import AWKWARD, fitted, held_out, prose
 
 import lmresearch
 from lmresearch.corpus import Text
-from lmresearch.evaluation.evaluator import overlap, token_metrics
+from lmresearch.evaluation.evaluator import overlap
+from lmresearch.evaluation.metrics import Score, measure
 from lmresearch.evaluation.residual import Seen, StringCode
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import BPE, Dropped, Word
+
+
+def token_metrics(bits):
+    return measure(Score(np.zeros(len(bits)), bits, 0.0, 1, 0.0, "", None))
 
 
 @pytest.mark.parametrize(
@@ -109,9 +114,9 @@ def test_zero_probabilities_are_counted_and_leave_valid_json(train):
 def test_blocks_add_up_to_the_whole(train):
     run = train()
     score = run.score_text(run.held_out_text("test"))
-    assert score.blocks.total_bits(score.token_bits).sum() / score.metrics[
-        "bytes"
-    ] == pytest.approx(run.result["test"]["bits_per_byte"])
+    assert score.block_bits.sum() / score.bytes == pytest.approx(
+        run.result["test"]["bits_per_byte"]
+    )
 
 
 def test_overlap_is_the_share_of_bytes_in_repeated_lines():

@@ -55,7 +55,7 @@ def test_score_takes_each_line_on_its_own(run):
 
 @pytest.mark.parametrize("prompt", ["The cat", "The fox likes a dog.\nThe cat"])
 def test_a_prompt_is_context_and_is_not_scored(run, prompt):
-    (record,) = run.score(["sees a dog."], prompt)
+    (record,) = run.score([" sees a dog."], prompt)
     whole = -run.model.log2_probabilities(np.array(run.tokenizer.encode(f"{prompt} sees a dog.\n")))
     if run.result["settings"].get("tokenizer.across_spaces") is not True:
         assert record["tokens"] == len(whole) - len(run.tokenizer.encode(prompt))

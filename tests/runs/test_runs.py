@@ -16,8 +16,9 @@ from werkzeug.test import Client
 
 import lmresearch
 from lmresearch import UserError
-from lmresearch.runs import execution, identity
-from lmresearch.runs.composition import IsSweep, compose
+from lmresearch.config.compose import IsSweep, compose
+from lmresearch.pipeline import identity
+from lmresearch.pipeline.source_code import parse
 from lmresearch.training import Trainer
 
 RNN = "model=rnn", *TINY, "trainer.max_steps=4"
@@ -88,9 +89,9 @@ def test_new_text_under_an_old_name_and_date_is_a_new_run(train, tmp_path):
 
 
 def test_only_code_counts_in_the_code_hash():
-    plain = identity._syntax_hash(["def f():\n    return 1\n"])
-    assert identity._syntax_hash(['def f():\n    """Doc."""\n    return (1)  # one\n']) == plain
-    assert identity._syntax_hash(["def f():\n    return 2\n"]) != plain
+    plain = parse("def f():\n    return 1\n").syntax
+    assert parse('def f():\n    """Doc."""\n    return (1)  # one\n').syntax == plain
+    assert parse("def f():\n    return 2\n").syntax != plain
 
 
 def test_changed_code_starts_anew_and_resume_goes_by_folder(train, tmp_path, monkeypatch, capsys):
@@ -98,7 +99,7 @@ def test_changed_code_starts_anew_and_resume_goes_by_folder(train, tmp_path, mon
         patch.setattr(Trainer, "_validate", lambda *_: exec("raise RuntimeError"))
         train(*RNN)
     (old,) = tmp_path.glob("runs/*")
-    monkeypatch.setattr(execution, "code_hash", lambda *_: "other")
+    monkeypatch.setattr(identity, "code_hash", lambda *_: "other")
     new = train(*RNN)
     assert new.folder != old and f"lmresearch resume {old}" in capsys.readouterr().err
     result = lmresearch.resume(old).result

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmresearch import UserError
+from lmresearch.config.compose import compose
 from lmresearch.corpus import Block, Text
 from lmresearch.corpus import text as text_module
-from lmresearch.runs.composition import compose
 from lmresearch.tokenizers import BPE, Char, Pretrained, Tokenizer, Word, bpe, word
 from lmresearch.tokenizers.pretrained import pieces
 
@@ -89,7 +89,7 @@ def test_a_restored_tokenizer_is_the_same(option, tokenizer):
 def test_bytes_are_counted_from_the_text(tokenizer):
     for text in "é🐕\n", "é🐕":
         part = held_out(tokenizer, TRAIN, text)
-        assert part.metrics(np.ones(len(part.tokens)))["bytes"] == 7
+        assert part.scored_with(np.ones(len(part.tokens))).bytes == 7
 
 
 @given(text=texts)

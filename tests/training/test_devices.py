@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 import torch
 from helpers import NEURAL, TINY, options
+from torch.utils._pytree import tree_leaves
 
 import lmresearch
 from lmresearch import UserError
+from lmresearch.config.compose import compose
 from lmresearch.models.neural import Body, Network, NeuralModel
-from lmresearch.models.neural.model import tf32
-from lmresearch.models.neural.network import rows
-from lmresearch.runs.composition import compose
+from lmresearch.models.neural.spans import rows
+from lmresearch.models.neural.torch_state import tf32
 from lmresearch.training import Trainer, device
+from lmresearch.training.objective import Objective
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CUDA = *TINY, "trainer.device=cuda", "trainer.max_steps=40"
@@ -29,15 +31,19 @@ def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name):
     network, state = Network(body).to("meta"), body.initial_state(2)
     for _ in range(2):
         inputs, targets = rows(np.arange(30), np.array([0, 9]), np.array([8, 12]), network.device)
-        nats, state = network(inputs, targets, tuple(part.detach() for part in state))
-        nats.backward()
-    assert all(tensor.is_meta for tensor in [*state, *(p.grad for p in network.parameters())])
+        start = tuple(part.detach() for part in state) if body.carries_state else ()
+        loss, _, state = Objective(network)(inputs, targets, start)
+        loss.backward()
+    assert all(
+        tensor.is_meta for tensor in [*tree_leaves(state), *(p.grad for p in network.parameters())]
+    )
 
 
 @pytest.mark.parametrize(("capability", "precision"), [((7, 5), "fp32"), ((9, 0), "bf16")])
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, capability, precision):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: precision == "bf16")
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: True)
     assert {device.choose_precision("auto", torch.device(d)) for d in ("cpu", "cuda")} == {
         precision
     }

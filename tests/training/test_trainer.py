@@ -10,7 +10,7 @@ from helpers import TINY, curves, options, spawn
 from safetensors.torch import load_file
 
 import lmresearch
-from lmresearch.runs.composition import compose
+from lmresearch.config.compose import compose
 from lmresearch.support.errors import Diverged
 from lmresearch.training import Trainer, TrainerSettings
 from lmresearch.training.optimizers import orthogonalised
@@ -114,9 +114,7 @@ def test_overfitting_stops_early_lowers_the_rate_and_keeps_the_best(train):
     step, best = min(logged["valid/bits_per_token"], key=lambda point: point[1])
     assert run.result["steps"] == step + 60 == run.result["best_step"] + 60
     assert run.result["valid"]["bits_per_token"] == pytest.approx(best)
-    assert run.score_text(run.held_out_text("valid")).metrics["bits_per_token"] == pytest.approx(
-        best
-    )
+    assert run.score_text(run.held_out_text("valid")).bits_per_token == pytest.approx(best)
     assert logged["train/lr"][-1][1] < 0.82 * logged["train/lr"][0][1]
 
 

@@ -1,21 +1,27 @@
-"""Neural models: a body for each architecture, under one head."""
+"""Neural models: a body for each architecture, under a head."""
 
+from lmresearch.models.neural.attention import Attention
+from lmresearch.models.neural.auxiliary import add_penalty, log_scalar
 from lmresearch.models.neural.body import Body, State, Windows
+from lmresearch.models.neural.fast.products import Linear
 from lmresearch.models.neural.feedforward import DAN, FeedForward
+from lmresearch.models.neural.head import Head
 from lmresearch.models.neural.model import NeuralModel
 from lmresearch.models.neural.network import Network
-from lmresearch.models.neural.ops import Linear
 from lmresearch.models.neural.recurrent import GRU, LSTM, Cell, Elman, Recurrent
-from lmresearch.models.neural.transformer import Transformer
+from lmresearch.models.neural.transformer import Block, Transformer
 
 __all__ = [
     "DAN",
     "GRU",
     "LSTM",
+    "Attention",
+    "Block",
     "Body",
     "Cell",
     "Elman",
     "FeedForward",
+    "Head",
     "Linear",
     "Network",
     "NeuralModel",
@@ -23,4 +29,6 @@ __all__ = [
     "State",
     "Transformer",
     "Windows",
+    "add_penalty",
+    "log_scalar",
 ]

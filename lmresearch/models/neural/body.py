@@ -7,12 +7,15 @@ import torch
 from msgspec import Meta
 from torch import Tensor, nn
 
-from lmresearch.models.neural import ops
+from lmresearch.models.neural.fast.dropout import dropout
+from lmresearch.models.neural.fast.products import compute_dtype
+from lmresearch.support.job import Job
 from lmresearch.support.settings import Positive, Rate
 
 State = tuple[Tensor, ...]
 Width = Annotated[int, Meta(ge=1, le=1 << 16)]
 Depth = Annotated[int, Meta(ge=1, le=256)]
+ONE_PASS = 2**62  # as the targets of a window
 
 
 class Windows(NamedTuple):
@@ -31,8 +34,9 @@ class Settings:
 
 
 class Body(Settings, nn.Module):
-    """`(tokens, state) -> (hidden, state)`, with hidden of shape (batch, time, width)."""
+    """An architecture, from token ids to the hidden vectors that the head reads."""
 
+    estimator: ClassVar[str] = "lmresearch.training:NeuralEstimator"
     carries_state: ClassVar[bool] = True  # from one training batch to the next
 
     vocab_size: int
@@ -57,10 +61,17 @@ class Body(Settings, nn.Module):
         """Make the layers."""
 
     def initial_state(self, batch: int) -> State:
+        """The state at the start of a text."""
         return ()
 
     def forward(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        """From ids (batch, time) to hidden (batch, time, width), and the state after them."""
         raise NotImplementedError
+
+    @classmethod
+    def resolve(cls, job: Job) -> Job:
+        """The job, with this body's settings and the trainer's made to agree."""
+        return job
 
     @property
     def windows(self) -> Windows:
@@ -68,21 +79,23 @@ class Body(Settings, nn.Module):
 
     @property
     def context_tokens(self) -> int | None:
-        """The most tokens that a prediction can depend on."""
-        return sum(self.windows)
+        """The most tokens that a prediction can depend on, if its window does not decide that."""
+        return None
 
     def embed(self, tokens: Tensor) -> Tensor:
+        """From ids (...) to (..., input_size), with the embeddings' dropouts."""
         vectors = self.embedding(tokens)
         if self.training and self.embedding_dropout:
-            kept = ops.dropout(vectors.new_ones(self.vocab_size, 1), self.embedding_dropout)
+            kept = dropout(vectors.new_ones(self.vocab_size, 1), self.embedding_dropout)
             vectors = vectors * kept[tokens]
-        return self.drop(vectors.to(ops.compute_dtype(vectors)), self.input_dropout)
+        return self.drop(vectors.to(compute_dtype(vectors)), self.input_dropout)
 
     def drop(self, x: Tensor, rate: float | None = None) -> Tensor:
         rate = self.dropout if rate is None else rate
-        return ops.dropout(x, rate, self.mask_shape(x)) if self.training and rate else x
+        return dropout(x, rate, self.mask_shape(x)) if self.training and rate else x
 
     def mask_shape(self, x: Tensor) -> tuple[int, ...] | None:
+        """The shape of a dropout mask for `x`, if it is shared along some dimensions."""
         return None
 
     def start_markers(self, batch: int, length: int) -> Tensor:

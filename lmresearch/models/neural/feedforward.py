@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lmresearch.models.neural.body import Body, State, Windows
-from lmresearch.models.neural.ops import Linear
+from lmresearch.models.neural.fast.products import Linear
 
 
 class FixedContext(Body):

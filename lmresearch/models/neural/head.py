@@ -1,21 +1,23 @@
-"""softmax(U h + b), a chunk of rows at a time, so that the logits are never all in memory."""
+"""The `head` group: from hidden vectors to logits, and to the training loss."""
 
-from typing import Any
+from dataclasses import InitVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from lmresearch.models.neural.body import Body
-from lmresearch.models.neural.ops import Linear, compute_dtype, product, weight_gradient
-
-CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
-MIN_ROWS = 128
-SLICE = 1 << 13  # of the vocabulary, so that each weight fetched for scoring serves many rows
+from lmresearch.models.neural.body import Body, Settings
+from lmresearch.models.neural.fast import softmax
+from lmresearch.models.neural.fast.products import Linear, linear
 
 
-class Head(nn.Module):
-    def __init__(self, body: Body) -> None:
-        super().__init__()
+class Head(Settings, nn.Module):
+    """The exact softmax of U h + b. Scores come from `logits` alone; `loss` only trains."""
+
+    body: InitVar[Body]
+
+    def __post_init__(self, body: Body) -> None:
+        nn.Module.__init__(self)
         size = body.input_size if body.tied else body.width
         self.project = nn.Identity() if size == body.width else Linear(body.width, size, False)
         self.weight = body.embedding.weight
@@ -23,65 +25,32 @@ class Head(nn.Module):
             weight = torch.empty(body.vocab_size, size)
             self.weight = nn.Parameter(weight.uniform_(-body.init_range, body.init_range))
         self.bias = nn.Parameter(torch.zeros(body.vocab_size))
+        self.build()
+
+    def build(self) -> None:
+        """Make any further layers."""
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return product(self.project(hidden), self.weight, self.bias)
-
-    def log_probabilities(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        """ln P(target) for each row, without gradients."""
-        hidden = self.project(hidden)
-        slices = [*zip(self.weight.split(SLICE), self.bias.split(SLICE), strict=True)]
-        totals = [
-            torch.stack([_log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
-            for h in hidden.split(_chunk_rows(slices[0][0]) // 2)
-        ]
-        chosen = (hidden * self.weight[targets]).sum(1) + self.bias[targets]
-        return (chosen - torch.cat(totals)).clamp(max=0)
+        """From (..., width) to (..., vocab_size)."""
+        return linear(self.project(hidden), self.weight, self.bias)
 
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        """The sum of -ln P(target) over the rows whose target is not negative."""
-        hidden = self.project(hidden)
-        return _Loss.apply(hidden.to(compute_dtype(hidden)), self.weight, self.bias, targets)
+        """In nats, summed over hidden (rows, width) and targets (rows,). -100 marks padding."""
+        if overrides(self, "logits"):
+            return F.cross_entropy(self.logits(hidden), targets, reduction="sum")
+        return softmax.linear_cross_entropy(self.project(hidden), self.weight, self.bias, targets)
 
 
-def _log_sum_exp(logits: Tensor) -> Tensor:
-    """In place, unlike PyTorch's."""
-    highest = logits.amax(1)
-    return logits.sub_(highest[:, None]).exp_().sum(1).log() + highest
+def overrides(head: Head, method: str) -> bool:
+    return getattr(type(head), method) is not getattr(Head, method)
 
 
-def _chunk_rows(weight: Tensor) -> int:
-    return max(MIN_ROWS, (CPU_LOGITS if weight.is_cpu else GPU_LOGITS) // len(weight))
-
-
-class _Loss(torch.autograd.Function):
-    """The gradient at the logits is P - onehot(target), so it is known on the way forward."""
-
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-        parts = -(-len(hidden) // _chunk_rows(weight))
-        matrix, offset = weight.to(hidden.dtype), bias.to(hidden.dtype)
-        real, targets = targets >= 0, targets.clamp(min=0)
-        grad_hidden, chosen, grad_weight, grad_bias = [], [], None, torch.zeros_like(bias)
-        for h, target, counts in zip(
-            *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
-        ):
-            p = product(h, matrix, offset)
-            p = torch.softmax(p, 1, out=p) if p.is_cpu else p.softmax(1, dtype=p.dtype)
-            at = torch.arange(len(p), device=p.device), target  # scatter_ would copy bf16 logits
-            chosen.append(p[at])
-            p[at] = chosen[-1] - 1
-            if not (counts.is_cpu and counts.all()):
-                p *= counts[:, None].to(p.dtype)
-            grad_hidden.append(product(p, matrix.T))
-            grad_bias += p.sum(0)
-            grad_weight = weight_gradient(p, h, grad_weight)
-        assert grad_weight is not None
-        ctx.gradients = torch.cat(grad_hidden), grad_weight.to(weight.dtype).contiguous(), grad_bias
-        likelihood = torch.cat(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
-        return -(likelihood.log() * real).sum()
-
-    @staticmethod
-    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        gradients, ctx.gradients = ctx.gradients, None
-        return *(gradient.mul_(scale) for gradient in gradients), None
+@torch.no_grad()
+def log_probabilities(head: Head, hidden: Tensor, targets: Tensor) -> Tensor:
+    """ln P(target) for each row. It is no method, so that no head can leave it unnormalised."""
+    if not overrides(head, "logits"):
+        hidden = head.project(hidden)
+        return softmax.linear_log_probabilities(hidden, head.weight, head.bias, targets)
+    rows = softmax.chunk_rows(head.weight)
+    chunks = zip(hidden.split(rows), targets.split(rows), strict=True)
+    return -torch.cat([F.cross_entropy(head.logits(h), t, reduction="none") for h, t in chunks])

@@ -11,9 +11,12 @@ import torch
 from torch import Tensor
 
 from lmresearch.models.base import LanguageModel
-from lmresearch.models.neural.body import State
-from lmresearch.models.neural.network import Network, cut_spans, line_spans, rows
+from lmresearch.models.neural.body import ONE_PASS, State, Windows
+from lmresearch.models.neural.head import log_probabilities
+from lmresearch.models.neural.network import Network
+from lmresearch.models.neural.spans import cut_spans, line_spans, rows
 from lmresearch.models.neural.storage import load_tensors, save_tensors
+from lmresearch.models.neural.torch_state import tf32
 
 WEIGHTS = "model.safetensors"
 CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 14  # in one call of the body
@@ -21,25 +24,32 @@ TIME_CHUNK = 64  # a body that carries its state reads long windows this much at
 LONGEST_CHUNK = 256  # or up to this much, if there are few of them
 
 
-class Reading(NamedTuple):
-    """How far some rows have been read, all in step."""
+class DecodingState(NamedTuple):
+    """The position and hidden state of a batch during generation."""
 
     position: int  # of the token to predict
-    recent: Tensor  # the last inputs, to warm up the next window
+    recent: Tensor  # the last inputs, to warm up the next window, (batch, time)
     state: State
-    hidden: Tensor
+    hidden: Tensor  # (batch, width)
 
 
 class NeuralModel(LanguageModel):
+    """`network` is the `nn.Module`. With `by_line`, each line is a text of its own."""
+
     def __init__(
         self,
         network: Network,
         by_line: bool = False,
-        share: Callable[[np.ndarray], np.ndarray] = np.asarray,
-        combine: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        windows: Windows | None = None,
+        shard: Callable[[np.ndarray], np.ndarray] = np.asarray,
+        all_reduce: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> None:
-        """Among several processes, `share` picks our windows and `combine` sums the scores."""
-        self._share, self._combine = share, combine
+        """Among several processes, `shard` picks our windows and `all_reduce` sums the scores."""
+        self.windows, self._shard, self._all_reduce = (
+            windows or network.body.windows,
+            shard,
+            all_reduce,
+        )
         self.network, self.body, self.by_line = network, network.body, by_line
         self.vocab_size, self.eos = self.body.vocab_size, self.body.eos
         self.batch_tokens = CPU_TOKENS if network.device.type == "cpu" else GPU_TOKENS
@@ -61,18 +71,18 @@ class NeuralModel(LanguageModel):
         spans = np.array([[0], [len(tokens)]])
         if by_line or self.by_line:
             spans = np.array(line_spans(tokens, self.eos))
-        firsts, ends, origins = cut_spans(spans[0], spans[1], self.body.windows.targets)
-        starts = np.maximum(origins, firsts - self.body.windows.warm_up)
+        firsts, ends, origins = cut_spans(spans[0], spans[1], self.windows.targets)
+        starts = np.maximum(origins, firsts - self.windows.warm_up)
         stream = np.append(tokens, self.eos)  # read as a circle, so <eos> comes first
         result = np.zeros(len(tokens))
-        longest_first = self._share(np.argsort(starts - ends, kind="stable"))
+        longest_first = self._shard(np.argsort(starts - ends, kind="stable"))
         with self._exact():
             while len(longest_first):
                 time = int(ends[longest_first[0]] - starts[longest_first[0]])
                 time = min(time, TIME_CHUNK) if self.body.carries_state else time
                 batch, longest_first = np.split(longest_first, [max(1, self.batch_tokens // time)])
                 self._score(stream, starts[batch], firsts[batch], ends[batch], result)
-        return self._combine(result) / math.log(2)
+        return self._all_reduce(result) / math.log(2)
 
     def _score(
         self,
@@ -95,7 +105,7 @@ class NeuralModel(LanguageModel):
             positions = begin[:, None] + np.arange(inputs.shape[1])
             scored = np.nonzero((positions >= firsts[:, None]) & (positions < ends[:, None]))
             if len(scored[0]):
-                values = self.network.head.log_probabilities(hidden[scored], targets[scored])
+                values = log_probabilities(self.network.head, hidden[scored], targets[scored])
                 out[positions[scored]] = values.cpu().numpy()
 
     def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
@@ -105,42 +115,44 @@ class NeuralModel(LanguageModel):
         with self._exact():
             if self.by_line:  # each row starts again at its own line ends
                 state = [*map(self._read_line, inputs, state or [None] * len(inputs), strict=True)]
-                hidden = torch.cat([reading.hidden for reading in state])
+                hidden = torch.cat([past.hidden for past in state])
             else:
                 state = self._read(inputs, state)
                 hidden = state.hidden
             return self.network.head.logits(hidden).double().softmax(1).cpu().numpy(), state
 
-    def _read_line(self, inputs: Tensor, reading: Reading | None) -> Reading:
+    def _read_line(self, inputs: Tensor, past: DecodingState | None) -> DecodingState:
         if len(ends := torch.nonzero(inputs == self.eos)):
-            inputs, reading = inputs[int(ends[-1]) :], None
-        return self._read(inputs[None], reading)
+            inputs, past = inputs[int(ends[-1]) :], None
+        return self._read(inputs[None], past)
 
-    def _read(self, inputs: Tensor, reading: Reading | None) -> Reading:
+    def _read(self, inputs: Tensor, past: DecodingState | None) -> DecodingState:
         """Advance through the same windows that scoring uses."""
-        if reading and not inputs.shape[1]:
-            return reading
-        targets, warm_up = self.body.windows
-        before = reading.position if reading else -1
+        if past and not inputs.shape[1]:
+            return past
+        targets, warm_up = self.windows
+        before = past.position if past else -1
         position = before + inputs.shape[1]
-        recent = torch.cat([reading.recent, inputs], dim=1) if reading else inputs
+        recent = torch.cat([past.recent, inputs], dim=1) if past else inputs
         first = position // targets * targets
-        if reading and (first <= before or first <= warm_up):
-            state = reading.state
+        if past and past.state and (first <= before or first <= warm_up):
+            state = past.state
         else:
             inputs = recent[:, max(0, first - warm_up) - position - 1 :]
             state = self.body.initial_state(len(inputs))
-        for part in inputs.split(LONGEST_CHUNK, dim=1):
+        for part in inputs.split(LONGEST_CHUNK, dim=1) if self.body.carries_state else [inputs]:
             hidden, state = self.body.forward(part, state)
-        return Reading(position, recent[:, -warm_up - 1 :], state, hidden[:, -1])
+        kept = warm_up + (1 if state else targets)  # without a state, each step reads its window
+        return DecodingState(position, recent[:, -kept:], state, hidden[:, -1])
 
     @property
     def parameters(self) -> int:
         return self.network.size
 
     def describe(self) -> dict[str, Any]:
-        context = self.body.context_tokens
-        windows = {"stride": self.body.windows.targets, "warm_up": self.body.windows.warm_up}
+        unbroken = self.windows.targets == ONE_PASS
+        context = None if unbroken else self.body.context_tokens or sum(self.windows)
+        windows = {"stride": self.windows.targets, "warm_up": self.windows.warm_up}
         protocol = {"context_tokens": context, "across_lines": not self.by_line}
         return {"protocol": protocol | (windows if context else {})}
 
@@ -150,26 +162,3 @@ class NeuralModel(LanguageModel):
     def load(self, folder: Path) -> None:
         self.network.load_weights(load_tensors(folder / WEIGHTS)[0])
         self.network.eval()
-
-
-@contextmanager
-def tf32(device: torch.device, allowed: bool) -> Iterator[None]:
-    """Whether CUDA may round the inputs of fp32 products to ten bits."""
-    if device.type != "cuda":
-        yield
-        return
-    cudnn: Any = torch.backends.cudnn
-    backends = torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn
-
-    def choose(precisions: list[str]) -> None:
-        # torch has an old flag and a new one. Its compiler reads the old, and fails if they differ.
-        backends[0].allow_tf32, cudnn.allow_tf32 = (p == "tf32" for p in precisions[:2])
-        for backend, precision in zip(backends, precisions, strict=True):
-            backend.fp32_precision = precision
-
-    before = [backend.fp32_precision for backend in backends]
-    choose(["tf32" if allowed else "ieee"] * 3)
-    try:
-        yield
-    finally:
-        choose(before)

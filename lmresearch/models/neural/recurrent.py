@@ -1,13 +1,13 @@
 """Bodies whose state is a hidden vector, carried from batch to batch."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from lmresearch.models.neural import ops
-from lmresearch.models.neural.body import Body, State, Windows
+from lmresearch.models.neural.body import ONE_PASS, Body, State, Windows
+from lmresearch.models.neural.fast.dropout import dropout
+from lmresearch.models.neural.fast.recurrence import recurrent_layer
 from lmresearch.support.settings import Rate
 
 
@@ -33,7 +33,6 @@ class Recurrent(Body):
     """Layers of one of PyTorch's fused cells, with the dropouts of Merity et al. (2017)."""
 
     cell: ClassVar[type[nn.RNNBase]]
-    unroll: ClassVar[Callable[..., Any]]  # the cell's function, which takes any weights
     state_parts: ClassVar[int] = 1
 
     locked_dropout: bool = False  # one mask for all time steps
@@ -42,11 +41,7 @@ class Recurrent(Body):
 
     @property
     def windows(self) -> Windows:
-        return Windows(targets=2**62, warm_up=0) if self.unbroken else super().windows
-
-    @property
-    def context_tokens(self) -> int | None:
-        return None if self.unbroken else super().context_tokens
+        return Windows(targets=ONE_PASS, warm_up=0) if self.unbroken else super().windows
 
     def build(self) -> None:
         sizes = [self.input_size] + [self.width] * (self.layers - 1)
@@ -65,23 +60,13 @@ class Recurrent(Body):
             hidden, after = self.drop(hidden), after + final
         return hidden.transpose(0, 1), tuple(after)
 
-    def run_layer(self, cell: nn.Module, x: Tensor, state: State) -> State:
+    def run_layer(self, cell: Any, x: Tensor, state: State) -> State:
         """The outputs, then the parts of the final state."""
         dtype = x.dtype if x.is_cpu else self.embedding.weight.dtype  # cuDNN uses TF32
         weights = [weight.to(dtype) for weight in cell.parameters()]
-        weights[1] = ops.dropout(weights[1], self.weight_dropout * self.training)
-        if x.is_cuda:  # cuDNN wants them in one buffer
-            flat = torch.cat([w.flatten() for w in weights]).split([w.numel() for w in weights])
-            weights = [part.view_as(w) for part, w in zip(flat, weights, strict=True)]
-        parts = [part.to(dtype) for part in state]
-        if len(x) == 1 and self.cell is nn.LSTM and not self.training:
-            # For one step, oneDNN would spend longer on repacking the weights.
-            h, c = torch.lstm_cell(x[0], [part[0] for part in parts], *weights)
-            return h[None], h[None], c[None]
+        weights[1] = dropout(weights[1], self.weight_dropout * self.training)
         with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
-            start = parts if self.state_parts > 1 else parts[0]
-            options = True, 1, 0.0, self.training, False, False  # biased, one plain layer
-            return type(self).unroll(x.to(dtype), start, weights, *options)
+            return recurrent_layer(x.to(dtype), [part.to(dtype) for part in state], cell, weights)
 
     def mask_shape(self, x: Tensor) -> tuple[int, ...] | None:
         return (1, *x.shape[1:]) if self.locked_dropout else None
@@ -90,16 +75,16 @@ class Recurrent(Body):
 class Elman(Recurrent):
     """Elman (1990): h = tanh(W x + V h + b)."""
 
-    cell, unroll = nn.RNN, ops.rnn_tanh
+    cell = nn.RNN
 
 
 class GRU(Recurrent):
     """Cho et al. (2014): gates decide how much of h to read and how much to replace."""
 
-    cell, unroll = nn.GRU, torch.gru
+    cell = nn.GRU
 
 
 class LSTM(Recurrent):
     """Hochreiter and Schmidhuber (1997): a gated memory c beside h."""
 
-    cell, unroll, state_parts = nn.LSTM, torch.lstm, 2
+    cell, state_parts = nn.LSTM, 2

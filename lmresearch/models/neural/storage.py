@@ -1,19 +1,19 @@
 """Files of tensors, each with a checksum, which safetensors itself lacks."""
 
-import zlib
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor
+from zlib_ng.zlib_ng import crc32
 
-from lmresearch.support.files import FORMAT_VERSION, atomic
+from lmresearch.support.files import LAYOUT_VERSION, atomic
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], notes: str = "") -> None:
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    metadata = {"format_version": str(FORMAT_VERSION), "notes": notes, "crc32": _crc(plain, notes)}
-    with atomic(path) as draft:
+    metadata = {"format_version": str(LAYOUT_VERSION), "notes": notes, "crc32": _crc(plain, notes)}
+    with atomic(path, sync=True) as draft:
         draft.write_bytes(safetensors.torch.save(plain, metadata))
 
 
@@ -31,8 +31,8 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
 
 
 def _crc(tensors: dict[str, Tensor], notes: str) -> str:
-    crc = zlib.crc32(notes.encode())
+    crc = crc32(notes.encode())
     for name in sorted(tensors):
-        crc = zlib.crc32(name.encode(), crc)
-        crc = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, crc)
+        crc = crc32(name.encode(), crc)
+        crc = crc32(tensors[name].flatten().view(torch.uint8).numpy().data, crc)
     return str(crc)

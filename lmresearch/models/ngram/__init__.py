@@ -1,9 +1,10 @@
 """Count models: one counter and one query engine, with each smoother a formula between them."""
 
-from lmresearch.models.ngram.arpa import Arpa
-from lmresearch.models.ngram.estimation import Estimate, Evidence, Level, NGram, Smoother
-from lmresearch.models.ngram.model import NGramModel
-from lmresearch.models.ngram.smoothing import (
+lazy from lmresearch.models.ngram.arpa import Arpa
+lazy from lmresearch.models.ngram.estimation import Estimate, Evidence, Level, Smoother
+lazy from lmresearch.models.ngram.estimator import NGram
+lazy from lmresearch.models.ngram.model import NGramModel
+lazy from lmresearch.models.ngram.smoothing import (
     MLE,
     AbsoluteDiscounting,
     AddK,
@@ -12,8 +13,8 @@ from lmresearch.models.ngram.smoothing import (
     Katz,
     KneserNey,
     ModifiedKneserNey,
-    WittenBell,
 )
+lazy from lmresearch.models.ngram.witten_bell import WittenBell
 
 __all__ = [
     "MLE",

@@ -1,231 +1,122 @@
-"""`model=arpa`: a model that KenLM, SRILM or lmresearch wrote in the ARPA text format."""
+"""`model=arpa`: a count model that was made elsewhere, and the vocabulary that comes with it."""
 
 import hashlib
+import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import chain, pairwise
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import numpy as np
-
-from lmresearch.corpus.reading import byte_chunks
-from lmresearch.models.ngram.arpa_writer import END, IMPOSSIBLE, START, UNKNOWN, token_names
-from lmresearch.models.ngram.model import MAX_ORDER, NGramModel, Table
-from lmresearch.models.ngram.trie import Grams
+from lmresearch.corpus import Text
+from lmresearch.corpus.reading import tidied
+from lmresearch.models.estimator import Estimator, Fitted, Log, StoredRun, TrainingData
+from lmresearch.models.ngram.arpa_reader import ArpaFile
+from lmresearch.models.ngram.arpa_writer import COMMENT, END, START, UNKNOWN, escaped, token_names
+from lmresearch.models.ngram.model import NGramModel
 from lmresearch.support.errors import UserError
-from lmresearch.support.machine import parallel_map, require_memory
-from lmresearch.support.string_table import StringTable
+from lmresearch.support.job import Job
 from lmresearch.support.strings import Strings
-from lmresearch.tokenizers import Tokenizer
+from lmresearch.tokenizers import Tokenizer, Word
 
-HEADER = re.compile(rb"\\data\\\s*((?:ngram +\d{1,3} *= *\d{1,12}\s+)+)\\1-grams:")
-SECTION = re.compile(rb"\n[ \t]*\\(?:(\d{1,3})-grams:|end\\)[ \t]*(?=\n)")
-ESCAPED = re.compile(rb"<0x([0-9A-F]{2})>")
-MAX_NUMBER_BYTES = 40
-MAX_MASS = 1.01  # rounded logarithms may take a history's total a little above 1
-
-
-class Entries(NamedTuple):
-    words: np.ndarray  # (n-grams, n)
-    probability: np.ndarray
-    backoff: np.ndarray
+ESCAPE = re.compile(rb"<0x([0-9A-F]{2})>")
+TOKENIZERS = {f"lmresearch.tokenizers.{name}": name.lower() for name in ("Word", "Char", "BPE")}
 
 
 @dataclass
-class Arpa:
+class Arpa(Estimator):
+    """A word tokenizer adopts the file's vocabulary. Any other must arrive at it by itself."""
+
+    neutral_settings = ("model.path",)
+
     path: str | None = None
+    encoding: str = "utf-8"
 
     @cached_property
-    def file(self) -> Path:
-        if not self.path or not Path(self.path).expanduser().is_file():
+    def file(self) -> ArpaFile:
+        if not self.path or not Path(self.path).is_file():
             raise UserError(
                 f"model=arpa needs a file that exists: model.path={self.path or 'FILE'}"
             )
-        return Path(self.path).expanduser()
+        return ArpaFile(Path(self.path), self.encoding)
 
-    def fingerprint(self) -> str:
-        with self.file.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
+        (model := self.read(data.tokenizer)).save(folder)
+        # The file does not say what it was trained on, nor for how long.
+        return Fitted(model, dict.fromkeys(["train_seconds", "train_tokens"]))
 
-    def words(self) -> Strings:
-        """The file's vocabulary without its markers, for a word tokenizer to adopt."""
-        names = [name for name in self._names if name not in (START, END, UNKNOWN)]
-        words = [ESCAPED.sub(lambda found: bytes([int(found[1], 16)]), name) for name in names]
-        if len({*words, b"\n", UNKNOWN}) < len(words) + 2 or any(
-            word.decode(errors="ignore").encode() != word for word in words
-        ):
-            raise self._error(
-                "its words are not distinct UTF-8 words. Name the tokenizer it is for"
-            )
-        return Strings.of(words)
+    def load(self, run: StoredRun) -> NGramModel:
+        return NGramModel.load(run.folder)
 
     def read(self, tokenizer: Tokenizer) -> NGramModel:
-        ours = {name: i for i, name in enumerate(token_names(tokenizer))}
-        size, eos = tokenizer.vocab_size, tokenizer.eos
-        if odd := (ours.keys() ^ set(self._names)) - {START, UNKNOWN}:
-            raise self._error(
+        names = [END, UNKNOWN, *self._words] if isinstance(tokenizer, Word) else None
+        ids = {name: i for i, name in enumerate(names or token_names(tokenizer))}
+        if odd := (ids.keys() ^ {*self.file.names}) - {START, UNKNOWN}:
+            raise self.file.error(
                 f"its vocabulary is not this tokenizer's: only one has {min(odd)!r}. "
                 "Use the tokenizer and the training text that it was built with"
             )
-        # <s> is held apart from </s> as id `size`, and a word that we never predict as -1.
-        ids = np.array([ours.get(name, size if name == START else -1) for name in self._names])
-        parts: list[list[Entries]] = [[] for _ in self._counts]
-        table = StringTable(Strings.of(self._names))
+        return self.file.read(ids, tokenizer.vocab_size, tokenizer.eos)
 
-        def parse(section: tuple[int, bytes]) -> Entries:
-            words, probability, backoff = self._fields(*section)
-            found = table.find(words)
-            if (found < 0).any():
-                raise self._error(f"{words[found < 0].tolist()[0]!r} is not among its unigrams")
-            return Entries(
-                ids[found].astype(np.int32).reshape(-1, section[0]), probability, backoff
-            )
+    @property
+    def _words(self) -> list[bytes]:
+        return [name for name in self.file.names if name not in (START, END, UNKNOWN)]
 
-        for entries in parallel_map(parse, self._sections()):
-            parts[entries.words.shape[1] - 1].append(entries)
-        orders = []
-        for order, count in enumerate(self._counts, 1):
-            if (found := sum(len(part.words) for part in parts[0])) != count or not parts[0]:
-                raise self._error(f"it promises {count:,} {order}-grams and holds {found:,}")
-            entries = Entries(*map(np.concatenate, zip(*parts.pop(0), strict=True)))
-            orders.append(_within_lines(entries, size, eos))
-        model = NGramModel(_tables(orders, size), eos, across_lines=False, notes={})
-        if not (mass := _largest_mass(model.tables)) <= MAX_MASS:
-            raise self._error(f"its probabilities after some history sum to {mass:.3g}, not 1")
-        return model
+    def fit_tokenizer(self, tokenizer: Tokenizer, text: Text) -> None:
+        if not isinstance(tokenizer, Word):
+            tokenizer.fit(text)
+            return
+        # Each word is spelled as the text would have it, unless another word is spelled so.
+        words, taken = [], {*self.file.names, b""}
+        for name in self._words:
+            word = _unescaped(name)
+            if self._tidies and not word.isascii():
+                word = tidied(word.decode()).encode()
+            words.append(name if word in taken else word)
+            taken.add(word)
+        tokenizer.use_words(Strings.of(words))
+
+    @property
+    def _tidies(self) -> bool:
+        return bool(self.job["data"].settings.get("tidy"))
 
     @cached_property
-    def _counts(self) -> list[int]:
-        header = HEADER.search(next(byte_chunks(self.file), b""))
-        if not header:
-            raise self._error("it has no \\data\\ header. Give the text form, not a binary model")
-        counts = [int(count) for count in re.findall(rb"= *(\d+)", header[1])]
-        if len(counts) > MAX_ORDER:
-            raise self._error(f"its order is above {MAX_ORDER}")
-        needed = sum(count * (50 + 8 * order) for order, count in enumerate(counts, 1))
-        require_memory(needed, f"Reading {self.path}", "Prune the model.")
-        return counts
+    def _sha256(self) -> str:
+        with self.file.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
-    @cached_property
-    def _names(self) -> list[bytes]:
-        names = []
-        for order, text in self._sections():
-            if order > 1:
-                break
-            names += self._fields(order, text)[0].tolist()
-        if len(set(names)) < len(names) or END not in names:
-            raise self._error("its unigrams must be distinct, and include </s>")
-        return names if UNKNOWN in names else [UNKNOWN if n == b"<UNK>" else n for n in names]
+    def fingerprint(self) -> dict[str, Any]:
+        return {"file": self._sha256}
 
-    def _sections(self) -> Iterator[tuple[int, bytes]]:
-        """Blocks of whole lines, each with its order."""
-        order, rest, top = 0, b"", len(self._counts)
-        for chunk in chain(byte_chunks(self.file), [b"\n"]):
-            text, _, rest = (rest + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
-            if len(rest) > 1 << 24:
-                raise self._error("it has a line of more than 16 MB")
-            for i, part in enumerate(SECTION.split(b"\n" + text + b"\n")):
-                if i % 2 == 0:
-                    yield from [(order, part + b"\n")] if order else []
-                elif part is None:
-                    return
-                elif (order := order + 1) != int(part) or order > top:
-                    raise self._error(f"its section of {int(part)}-grams is out of place")
-        raise self._error("it is cut short: there is no \\end\\")
+    def vocabulary_fingerprint(self) -> str:
+        return f"{self._sha256} {self.encoding} {self._tidies}"
 
-    def _fields(self, order: int, text: bytes) -> tuple[Strings, np.ndarray, np.ndarray]:
-        """The words, probabilities and back-off weights of some lines."""
-        data = np.frombuffer(text, np.uint8)
-        solid = (data != 32) & (data != 9) & (data != 10)
-        edges = np.flatnonzero(np.diff(solid, prepend=False))
-        fields = Strings(data, edges[0::2].copy(), edges[1::2].copy())
-        ends = np.searchsorted(fields.starts, np.flatnonzero(data == 10))
-        sizes = np.diff(ends, prepend=0)
-        first, sizes = (ends - sizes)[sizes > 0], sizes[sizes > 0]
-        weighted = sizes == order + 2
-        if (bad := ~weighted & (sizes != order + 1)).any():
-            line = text[fields.starts[first[bad][0]] :].partition(b"\n")[0][:80]
-            raise self._error(f"{line!r} is not a {order}-gram entry")
-        backoff = np.ones(len(first), np.float32)
-        backoff[weighted] = self._powers_of_ten(fields[first[weighted] + order + 1])
-        words = fields[(first[:, None] + np.arange(1, order + 1)).ravel()]
-        return words, self._powers_of_ten(fields[first]), backoff
+    @classmethod
+    def resolve(cls, job: Job) -> Job:
+        """An export names its tokenizer. What the command line says of it comes first."""
+        with suppress(UserError, ValueError, TypeError, KeyError):  # `fit` reports a bad file
+            first_line = cls.of(job).file.header.string.partition(b"\n")[0]
+            target, settings = json.loads(first_line.partition(COMMENT)[2])
+            chosen = job["tokenizer"]
+            if "tokenizer" not in job.typed or chosen.target == target:
+                typed = {k: v for k, v in chosen.settings.items() if f"tokenizer.{k}" in job.typed}
+                named = replace(chosen, name=TOKENIZERS[target], target=target, settings=settings)
+                return job.with_components(named.changed(**typed).checked())
+        return job
 
-    def _powers_of_ten(self, fields: Strings) -> np.ndarray:
-        width = min(int(fields.lengths.max(initial=1)), MAX_NUMBER_BYTES)
-        places = fields.starts[:, None] + np.arange(width)
-        padded = fields.data.take(places, mode="clip") * (places < fields.ends[:, None])
-        try:
-            logs = padded.view(f"S{width}").ravel().astype(np.float64)
-        except ValueError as error:
-            raise self._error(str(error)) from None
-        if not (logs < 38).all():
-            raise self._error(f"{logs.max()} is not the logarithm of a probability or a weight")
-        return np.where(logs <= IMPOSSIBLE, 0, 10**logs).astype(np.float32)
-
-    def _error(self, problem: str) -> UserError:
-        return UserError(f"Cannot use {self.path} as an ARPA model: {problem}.")
+    @classmethod
+    def unused_settings(cls, job: Job) -> dict[str, str]:
+        keys = ["data.context"]
+        if issubclass(job["tokenizer"].find_class(), Word):
+            keys += ["tokenizer.vocab_size", "tokenizer.min_count"]
+        return super().unused_settings(job) | dict.fromkeys(keys, "model=arpa")
 
 
-def _within_lines(entries: Entries, start: int, eos: int) -> Entries:
-    """Keep what a line can use, and make one token of `<s>` and `</s>`."""
-    words, probability, backoff = entries
-    backoff = np.where(words[:, -1] == eos, np.float32(1), backoff)
-    usable = (words >= 0).all(1) & (words[:, :-1] != eos).all(1) & (words[:, 1:] != start).all(1)
-    if words.shape[1] == 1:
-        backoff[words[:, 0] == eos] = backoff[words[:, 0] == start].prod()
-        usable &= words[:, 0] != start
-    words[words == start] = eos
-    return Entries(words[usable], probability[usable], backoff[usable])
-
-
-def _tables(orders: list[Entries], vocab_size: int) -> list[Table]:
-    """Pruning can leave an n-gram without its history or its suffix. Those are filled in."""
-    words, given, weights = orders[0]
-    probability, backoff = np.zeros(vocab_size, np.float32), np.ones(vocab_size, np.float32)
-    probability[words[:, 0]], backoff[words[:, 0]] = given, weights
-    tables = [Table(Grams.unigrams(vocab_size), probability, np.ones(1, np.float32))]
-    for n, (words, given, weights) in enumerate(orders[1:], 1):
-        pairs = parallel_map(
-            partial(_parts, tables), np.array_split(words, len(words) // 2**16 + 1)
-        )
-        history, suffix = np.concatenate(list(pairs), axis=1)
-        if (history < 0).any() or (suffix < 0).any():
-            lacking = np.unique(np.vstack([words[history < 0, :-1], words[suffix < 0, 1:]]), axis=0)
-            blanks = np.full((2, len(lacking)), [[np.nan], [1]], np.float32)
-            orders[n - 1] = Entries(
-                *map(np.concatenate, zip(orders[n - 1], (lacking, *blanks), strict=True))
-            )
-            return _tables(orders, vocab_size)
-        keys, order = np.unique(history.astype(np.int64) << 32 | suffix, return_index=True)
-        if len(keys) < len(words):
-            raise UserError(f"The ARPA file lists one {n + 1}-gram twice.")
-        history, suffix, given = history[order], suffix[order], given[order]
-        probability = np.where(np.isnan(given), backoff[history] * probability[suffix], given)
-        tables.append(Table(Grams.of(history, suffix, len(backoff)), probability, backoff))
-        backoff = weights[order]
-    return tables
-
-
-def _parts(tables: list[Table], words: np.ndarray) -> np.ndarray:
-    """The numbers of each row's history and suffix."""
-    spans = list(words.T)
-    for table in tables[1:]:
-        spans = [table.grams.find(*pair) for pair in pairwise(spans)]
-    return np.stack(spans)
-
-
-def _largest_mass(tables: list[Table]) -> float:
-    """The highest total probability after any history. Above 1, a score would flatter."""
-    mass = np.array([tables[0].probability.sum(dtype=np.float64)])
-    largest = mass[0]
-    for lower, (grams, probability, backoff) in pairwise(tables):
-        history = grams.history()
-        seen = np.bincount(history, probability, len(backoff))
-        seen_below = np.bincount(history, lower.probability[grams.suffix], len(backoff))
-        mass = seen + backoff * np.maximum(mass[lower.grams.suffix] - seen_below - 1e-5, 0)
-        largest = np.max(mass, initial=largest)
-    return float(largest)
+def _unescaped(name: bytes) -> bytes:
+    """Undo an export's escapes. In another tool's file, `<0x41>` is a word as it stands."""
+    word = ESCAPE.sub(lambda found: bytes([int(found[1], 16)]), name)
+    if word == name:
+        return name
+    is_word = word.decode(errors="ignore").encode() == word and not re.search(rb"[\s\0]", word)
+    return word if is_word and escaped(word) == name else name

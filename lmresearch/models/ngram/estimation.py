@@ -1,20 +1,17 @@
 """From counts, through a smoother's formula, to a probability and a back-off weight per n-gram."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from msgspec import Meta
 
-from lmresearch.models.ngram.counts import Counts, count_ngrams
-from lmresearch.models.ngram.model import MAX_ORDER, NGramModel, Table
+from lmresearch.models.ngram.counts import Counts
+from lmresearch.models.ngram.model import Table
 from lmresearch.models.ngram.trie import Grams, chunks, match
-from lmresearch.support.errors import UserError
 from lmresearch.support.kernels import frozen, kernel, prefetch
 from lmresearch.support.machine import parallel_map
-from lmresearch.support.settings import Count
 
 COUNT_CLASSES = 16  # counts of counts are kept for counts below this
 
@@ -112,39 +109,14 @@ class Smoother(ABC):
         """Whatever this gives for a history that has no n-grams is ignored."""
 
 
-@dataclass
-class NGram:
-    """`model=ngram`. An n-gram is stored if it occurs `min_counts` times, given for each order."""
-
-    order: Annotated[int, Meta(ge=1, le=MAX_ORDER)] = 5
-    across_lines: bool = False
-    min_counts: Annotated[list[Count], Meta(min_length=1)] | Count = 1
-
-    def __post_init__(self) -> None:
-        given = self.min_counts if isinstance(self.min_counts, list) else [1, self.min_counts]
-        if given[0] != 1 or given != sorted(given):
-            raise UserError(
-                "model.min_counts must start at 1 and never fall, as in [1,1,2]. "
-                "To drop rare words, set tokenizer.min_count."
-            )
-        self._min_counts = given
-
-    def fit(
-        self, smoother: Smoother, train: np.ndarray, valid: np.ndarray, vocab_size: int, eos: int
-    ) -> NGramModel:
-        counts = count_ngrams(train, self.order, vocab_size, eos, self.across_lines)
-        used = counts.continuation if smoother.continuation_counts else counts.raw
-        evidence = Evidence(used, counts, valid)
-        smoother = smoother.fit(evidence)
-        tables, lower = [], np.array([1 / vocab_size])
-        for n in range(self.order):
-            min_count = of_order(self._min_counts, n + 1)
-            table, lower = _estimate(smoother, counts, used[n], n, min_count, lower)
-            tables.append(table)
-        if self._min_counts[-1] > 1:
-            tables = _pruned(tables, counts.raw, self._min_counts)
-        notes = {"smoothing": asdict(smoother), "fitted_on_valid": evidence.used_validation}
-        return NGramModel(tables, eos, self.across_lines, notes)
+def estimate_tables(smoother: Smoother, evidence: Evidence, min_counts: list[int]) -> list[Table]:
+    """A table for each order, from the unigrams up."""
+    tables, lower = [], np.array([1 / evidence.vocab_size])
+    for n, used in enumerate(evidence.counts):
+        min_count = of_order(min_counts, n + 1)
+        table, lower = _estimate(smoother, evidence.source, used, n, min_count, lower)
+        tables.append(table)
+    return _pruned(tables, evidence.source.raw, min_counts) if min_counts[-1] > 1 else tables
 
 
 def of_order(setting: Any, order: int) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.ngram.trie import Grams, match
-from lmresearch.support.files import FORMAT_VERSION, atomic, write_json
+from lmresearch.support.files import LAYOUT_VERSION, atomic, write_json
 from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.machine import parallel_map
 
@@ -114,7 +114,7 @@ class NGramModel(LanguageModel):
 
             list(parallel_map(write, range(self.order, 0, -1)))
             header = {"order": self.order, "eos": self.eos, "across_lines": self.across_lines}
-            header = {"format_version": FORMAT_VERSION, **header}
+            header = {"format_version": LAYOUT_VERSION, **header}
             write_json(draft / "header.json", header | {"notes": self.notes})
 
     @classmethod

@@ -104,15 +104,6 @@ class Interpolation(Smoother):
 
 
 @dataclass
-class WittenBell(Smoother):
-    """Reserve for new words as much as the history has distinct continuations."""
-
-    def estimate(self, level: Level) -> Estimate:
-        total = level.history_count + level.continuations
-        return Estimate(level.count / total[level.history], reserved=level.continuations / total)
-
-
-@dataclass
 class AbsoluteDiscounting(Smoother):
     """Take one discount from every count. Ney et al. (1994) estimate it as n1 / (n1 + 2 n2)."""
 

@@ -2,7 +2,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from lmresearch.models.neural import DAN, GRU, LSTM, Elman, FeedForward, Linear, Network, head, ops
+from lmresearch.models.neural import DAN, GRU, LSTM, Elman, FeedForward, Linear, Network, head
+from lmresearch.models.neural.fast import softmax
+from lmresearch.models.neural.fast.attention import causal_attention
+from lmresearch.models.neural.fast.dropout import dropout
+from lmresearch.models.neural.fast.recurrence import recurrent_layer
 
 WORDS = {"vocab_size": 50, "eos": 0, "width": 16}
 
@@ -57,7 +61,7 @@ def test_locked_dropout_keeps_one_mask_through_time():
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
-    kept = ops.dropout(torch.ones(1000, 999), 0.3)
+    kept = dropout(torch.ones(1000, 999), 0.3)
     assert (kept == 0).float().mean(0).mean() == pytest.approx(0.3, abs=0.003)
     assert kept.flatten()[3::4].mean() == pytest.approx(1, abs=0.01)
 
@@ -75,8 +79,8 @@ def test_linear_matches_pytorchs(shape):
 @pytest.mark.parametrize("mixed", [False, True])
 @pytest.mark.parametrize("rows", [9, 1000])
 def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
-    monkeypatch.setattr(head, "_chunk_rows", lambda weight: rows)
-    monkeypatch.setattr(head, "SLICE", 4 * rows)
+    monkeypatch.setattr(softmax, "chunk_rows", lambda weight: rows)
+    monkeypatch.setattr(softmax, "SLICE", 4 * rows)
     layer = Network(LSTM(**WORDS)).head
     hidden, targets = torch.randn(40, 16, requires_grad=True), torch.randint(-1, 8, (40,))
     with torch.autocast("cpu", enabled=mixed):
@@ -88,7 +92,7 @@ def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
         [x, *torch.autograd.grad(x / 7, [hidden, layer.weight, layer.bias])] for x in (loss, plain)
     )
     with torch.no_grad():
-        scores = layer.log_probabilities(hidden[targets >= 0], targets[targets >= 0])
+        scores = head.log_probabilities(layer, hidden[targets >= 0], targets[targets >= 0])
     torch.testing.assert_close(-scores.sum(), plain)
     tolerance = 2e-2 if mixed else 1e-5
     torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=tolerance)
@@ -101,7 +105,7 @@ def test_tying_shares_the_embeddings():
 def test_the_elman_layer_has_pytorchs_gradients():
     cell, x, start = torch.nn.RNN(5, 7), torch.randn(6, 3, 5), torch.randn(1, 3, 7)
     inputs = [x.requires_grad_(), start.requires_grad_(), *cell.parameters()]
-    ours, theirs = ops.rnn_tanh(x, start, inputs[2:]), cell(x, start)
+    ours, theirs = recurrent_layer(x, [start], cell, inputs[2:]), cell(x, start)
     weights = [torch.randn_like(output) for output in theirs]
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs, weights) for y in (ours, theirs)))
@@ -115,7 +119,7 @@ def test_attention_reads_the_keys_up_to_each_query(time, mixed):
         (q[:, :, [t]] @ k[:, :, : t + 1].mT / 2).softmax(3) @ v[:, :, : t + 1] for t in range(8)
     ]
     with torch.autocast("cpu", torch.bfloat16, mixed):
-        found = ops.causal_attention(q[:, :, -time:], k, v).float()
+        found = causal_attention(q[:, :, -time:], k, v).float()
     torch.testing.assert_close(
         found, torch.cat(rows[-time:], 2), atol=0.03 if mixed else 1e-5, rtol=0
     )

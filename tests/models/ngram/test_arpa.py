@@ -1,6 +1,7 @@
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -39,7 +40,8 @@ ngram 3=1
 def read(path, content):
     path.write_bytes(content)
     arpa, tokenizer = Arpa(str(path)), Word("whitespace")
-    tokenizer.use_words(arpa.words())
+    arpa.job = {"data": SimpleNamespace(settings={})}
+    arpa.fit_tokenizer(tokenizer, None)
     return arpa.read(tokenizer), tokenizer
 
 
@@ -62,7 +64,7 @@ def test_an_export_scores_the_same_when_read_by_definition_and_by_us(tmp_path, t
         encoded(fitted(tokenizer, text), text),
         encoded(tokenizer, prose(5, 1) + text[-90:]),
     )
-    model = NGram(order).fit(KneserNey(), train, train, tokenizer.vocab_size, tokenizer.eos)
+    model = NGram(order).estimate(KneserNey(), train, train, tokenizer.vocab_size, tokenizer.eos)
     (tmp_path / "m").write_bytes(content := b"".join(write_arpa(model, tokenizer)))
     names, expected = token_names(tokenizer), model.log2_probabilities(asked)
     lines = [

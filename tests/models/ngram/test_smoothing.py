@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from slow_ngram import slow_model
 
 import lmresearch
+from lmresearch.config.compose import compose
 from lmresearch.models import ngram
 from lmresearch.models.ngram import Level, NGram, Smoother, counts, model, smoothing, trie
-from lmresearch.runs.composition import compose
 from lmresearch.support import machine
 from lmresearch.tokenizers import Char, Word
 
@@ -28,14 +28,14 @@ def smoother(name):
 def on_words(smoother, text, order, valid=None):
     tokenizer = fitted(Word("whitespace", 1), text)
     tokens = encoded(tokenizer, text), encoded(tokenizer, valid or text)
-    fit = NGram(order).fit(smoother, *tokens, tokenizer.vocab_size, 0)
+    fit = NGram(order).estimate(smoother, *tokens, tokenizer.vocab_size, 0)
     return fit, lambda line: 2 ** fit.log2_probabilities(encoded(tokenizer, line))
 
 
 @every_smoother
 @given(train=streams, asked=streams, order=st.integers(1, 5), across=st.booleans())
 def test_matches_the_slow_version(name, train, asked, order, across):
-    fit = NGram(order, across).fit(smoother(name), np.array(train), np.array(asked), SIZE, 0)
+    fit = NGram(order, across).estimate(smoother(name), np.array(train), np.array(asked), SIZE, 0)
     slow = slow_model(name, fit.notes["smoothing"], train, order, SIZE, across)
     asked = asked + train
     expected = [slow(word, asked[:t]) for t, word in enumerate(asked)]
@@ -45,7 +45,7 @@ def test_matches_the_slow_version(name, train, asked, order, across):
 @every_smoother
 @given(train=streams, across=st.booleans(), cut=st.sampled_from([1, 2, [1, 1, 3]]))
 def test_sums_to_one_after_every_history(name, train, across, cut):
-    fit = NGram(3, across, cut).fit(smoother(name), np.array(train), np.array(train), SIZE, 0)
+    fit = NGram(3, across, cut).estimate(smoother(name), np.array(train), np.array(train), SIZE, 0)
     distributions, _ = fit.step(np.array([*product(range(SIZE), repeat=2)]))
     assert distributions.sum(1) == pytest.approx(1, abs=1e-6)
     assert name == "mle" or distributions.min() > 0
@@ -56,7 +56,7 @@ def test_chunks_and_blocks_change_nothing(name, monkeypatch):
     tokens = encoded(tokenizer := fitted(Word(), prose(300)), prose(300))
 
     def scores():
-        fit = NGram(4, min_counts=[1, 1, 2]).fit(
+        fit = NGram(4, min_counts=[1, 1, 2]).estimate(
             smoother(name), tokens, tokens[::-1], tokenizer.vocab_size, 0
         )
         return fit.log2_probabilities(np.append(tokens, tokens[::-1]))
@@ -119,7 +119,7 @@ def test_an_unknown_word_is_possible_except_under_mle(name):
 @pytest.mark.parametrize("order", [5, 12, 30])
 def test_a_degenerate_corpus_gets_valid_discounts(order):
     tokens = encoded(fitted(Char(), "ab"), "abab" * 50 + "\n")
-    fit = NGram(order).fit(ngram.ModifiedKneserNey(), tokens, tokens, 4, 0)
+    fit = NGram(order).estimate(ngram.ModifiedKneserNey(), tokens, tokens, 4, 0)
     assert np.array(fit.notes["smoothing"]["discounts"]).min() > 0
     assert np.isfinite(fit.log2_probabilities(tokens[::-1])).all()
 

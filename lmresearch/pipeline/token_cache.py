@@ -3,24 +3,26 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 from filelock import FileLock
 
 from lmresearch.corpus import Block, Text
 from lmresearch.evaluation import Residual
-from lmresearch.runs.result import FITTED, LEXICON, RESIDUAL, TOKENIZER
+from lmresearch.models import Estimator
+from lmresearch.pipeline.source_code import code_hash
+from lmresearch.runs.folder import FITTED, LEXICON, RESIDUAL, TOKENIZER
 from lmresearch.support.files import (
-    FORMAT_VERSION,
     atomic,
     cache_folder,
     checksum,
+    digest,
+    load_arrays,
     remove,
+    save_arrays,
     write_json,
 )
 from lmresearch.support.kernels import frozen
@@ -46,12 +48,20 @@ class Tokenized:
 
     def copy_to(self, run: Path) -> None:
         for name in FITTED:
-            with atomic(run / name) as draft:
+            with atomic(run / name, sync=True) as draft:
                 shutil.copyfile(self.folder / name, draft)
 
 
-def tokenize(tokenizer: Tokenizer, fit: Callable[[], None], text: Text, key: str) -> Tokenized:
-    """`fit` fits the tokenizer, if the cache holds nothing intact under `key`."""
+def tokenize(estimator: Estimator, text: Text) -> Tokenized:
+    """Fit the job's tokenizer and encode `text`, unless the cache holds the outcome intact."""
+    config = estimator.job["tokenizer"]
+    tokenizer = config.build(Tokenizer)
+    settings = {
+        k: v for k, v in config.settings.items() if f"tokenizer.{k}" not in estimator.job.unused
+    }
+    inputs = [text.sha256, tokenizer.fingerprint(), estimator.vocabulary_fingerprint()]
+    code = code_hash([type(tokenizer), Residual, Lexicon, *[type(estimator)] * bool(inputs[-1])])
+    key = digest([config.target, settings, inputs, code])
     folder = cache_folder() / "tokens" / key[:32]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -61,7 +71,7 @@ def tokenize(tokenizer: Tokenizer, fit: Callable[[], None], text: Text, key: str
         else:
             for abandoned in folder.parent.glob(f".{folder.name}.*"):
                 remove(abandoned)
-            fit()
+            estimator.fit_tokenizer(tokenizer, text)
             with atomic(folder) as draft:
                 draft.mkdir()
                 residual = _write(tokenizer, text, draft)
@@ -79,7 +89,7 @@ def _write(tokenizer: Tokenizer, text: Text, folder: Path) -> Residual:
         for ids, observation in parallel_map(encode, text.blocks()):
             file.write(ids.data)
             observations.append(observation)
-    residual = Residual.fit(observations)
+    residual = Residual.fit(observations, tokenizer.examples())
     save_arrays(folder / TOKENIZER, tokenizer.state())
     save_arrays(folder / RESIDUAL, residual.state())
     save_arrays(folder / LEXICON, Lexicon.fit(text, tokenizer).state())
@@ -100,13 +110,3 @@ def _is_intact(folder: Path) -> bool:
         return json.loads((folder / "checksums.json").read_text()) == _checksums(folder)
     except OSError, ValueError:
         return False
-
-
-def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    with atomic(path) as draft:
-        plain = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        draft.write_bytes(safetensors.numpy.save(plain, {"format_version": str(FORMAT_VERSION)}))
-
-
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    return safetensors.numpy.load_file(path)

@@ -12,14 +12,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 lazy import torch
 
-from lmresearch.runs.identity import digest
-from lmresearch.runs.job import Job
+from lmresearch.support.files import digest
+from lmresearch.support.job import Job
 
 
 @contextmanager
 def on_a_free_device(job: Job, locks: Path) -> Iterator[Job]:
     """The job, tied to a GPU that has room for it. Waits until there is one."""
-    settings = job["trainer"].settings if "trainer" in job.options else {}
+    settings = job["trainer"].settings if "trainer" in job.components else {}
     if settings.get("device") not in ("auto", "cuda") or not (count := _gpu_count()):
         yield job
         return
@@ -34,7 +34,7 @@ def on_a_free_device(job: Job, locks: Path) -> Iterator[Job]:
             break
         time.sleep(0.02)
     try:
-        yield job.with_option(job["trainer"].changed(device=f"cuda:{slot % count}"))
+        yield job.changed("trainer", device=f"cuda:{slot % count}")
     finally:
         _free_gpu_memory()  # a worker outlives its job
         lock.release()

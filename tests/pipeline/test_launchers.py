@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from helpers import TINY, cli, options, spawn
 
-from lmresearch.runs import device_slots
-from lmresearch.runs.composition import compose
+from lmresearch.config.compose import compose
+from lmresearch.pipeline import device_slots
 from lmresearch.support.machine import thread_count
 
 

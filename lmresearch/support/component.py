@@ -1,28 +1,35 @@
 """One chosen option of a config group: a class, and settings checked against its signature."""
 
-import importlib
 import inspect
 import os
-import sys
+import pkgutil
 import typing
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import msgspec
 
 from lmresearch.support.errors import UserError
+from lmresearch.support.importing import import_from
 
-SUPPLIED = {"model": {"vocab_size", "eos"}}  # arguments that are not the user's to set
+SUPPLIED = {"model": {"vocab_size", "eos"}, "head": {"body"}}  # not the user's to set
 
 
 @dataclass(frozen=True)
-class Option:
+class ComponentConfig:
+    """For `model=lstm`: the group "model", the name "lstm", its class, and its settings."""
+
     group: str
     name: str
     target: str  # module.Class
-    settings: dict[str, Any]
+    settings: Mapping[str, Any]
+    folders: tuple[str, ...] = field(default=(), compare=False)  # where a user's module may be
+    is_trusted: bool = field(default=True, compare=False)  # false in a stored run, unless named
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "settings", frozendict(self.settings))
 
     @property
     def module(self) -> str:
@@ -32,21 +39,25 @@ class Option:
     def is_ours(self) -> bool:
         return self.module.partition(".")[0] == "lmresearch"
 
-    def require_trusted(self, trust: Sequence[str]) -> None:
-        if not self.is_ours and self.module not in trust:
+    def find(self) -> Any:
+        """Import what `target` names. No other place imports a module that a config names."""
+        if not (self.is_ours or self.is_trusted):
             raise UserError(
                 f"This run's {self.group} is defined in the module {self.module}, which it would "
                 f"import. If you trust that code, name it: --trust {self.module}"
             )
-
-    def find_class(self) -> type:
-        if not self.is_ours and os.getcwd() not in sys.path:
-            sys.path.append(os.getcwd())
+        name = self.target.rpartition(".")[2]
         try:
-            found = getattr(importlib.import_module(self.module), self.target.rpartition(".")[2])
+            if self.is_ours:
+                return pkgutil.resolve_name(f"{self.module}:{name}")
+            return getattr(
+                import_from(self.module, (*dict.fromkeys([*self.folders, os.getcwd()]),)), name
+            )
         except (ImportError, AttributeError, ValueError, TypeError) as error:
             raise UserError(f"Cannot import {self.target} for {self.group}: {error}") from error
-        if not isinstance(found, type):
+
+    def find_class(self) -> Any:
+        if not isinstance(found := self.find(), type):
             raise UserError(f"{self.group}._target_ must name a class, and {self.target} is none.")
         return found
 
@@ -71,14 +82,15 @@ class Option:
                 raise UserError(f"{self.group}.{key}={value} is not valid. {wanted}.") from None
         return arguments
 
-    def checked(self) -> Option:
+    def checked(self) -> ComponentConfig:
         """With exactly the settings that the class reads, each in one canonical form."""
         return replace(self, settings=msgspec.json.decode(msgspec.json.encode(self.arguments())))
 
-    def changed(self, **settings: Any) -> Option:
-        return replace(self, settings=self.settings | settings)
+    def changed(self, **settings: Any) -> ComponentConfig:
+        return replace(self, settings={**self.settings, **settings})
 
-    def build(self, base: type | tuple[type, ...], **supplied: Any) -> Any:
+    def build(self, base: type, **supplied: Any) -> Any:
+        """An instance of the class, which must be a subclass of `base`."""
         if not issubclass(found := self.find_class(), base):
             raise UserError(f"{self.target} is not a class that {self.group} can name.")
         return found(**self.arguments(), **supplied)

@@ -1,0 +1,1 @@
+"""From a command line to one immutable `Job`. Only this package uses Hydra."""

@@ -1,0 +1,110 @@
+"""From what Hydra has composed to the job that will run. No setting is silently ignored."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+
+from lmresearch.models.estimator import estimator_class
+from lmresearch.support.component import ComponentConfig
+from lmresearch.support.console import note
+from lmresearch.support.errors import UserError
+from lmresearch.support.job import GENERAL, GROUPS, PATHS, Job
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+NOT_SETTINGS = {"_target_", "recipe", "defaults"}
+
+
+def resolve(composed: DictConfig, hydra: Any) -> Job:
+    """`hydra` is Hydra's own node of the config, which tells what was chosen and typed."""
+    typed = frozenset(text.lstrip("+").partition("=")[0] for text in hydra.overrides.task)
+    folders = [Path(s.path) for s in hydra.runtime.config_sources if s.schema == "file"]
+    choices = {group: hydra.runtime.choices.get(group, "") for group in GROUPS}
+    config = _values(composed, choices, typed, folders)
+    require_known(config, [*GENERAL, *GROUPS, "experiment"])
+    for group in GROUPS:
+        if not isinstance(config.get(group), dict) or "_target_" not in config[group]:
+            raise UserError(f"The {group} config needs a _target_: the class that it builds.")
+        config[group].pop("recipe", None)
+    theirs = tuple(str(folder) for folder in folders if folder != CONFIGS)
+    job = Job.of(config | {"choices": choices}, theirs)
+
+    read, model = estimator_class(job["model"]).groups, f"model={choices['model']}"
+    unread = {group: model for group in GROUPS if group not in read}
+    for group, part in job.components.items():
+        own = part.parameters().keys() if group in read else set()
+        if others := part.settings.keys() - own:
+            known = {key for folder in folders for key in _keys(folder / group)}
+            require_known(others, known | own, f"{group}.")
+            reader = f"{group}={part.name}" if group in read else model
+            unread |= {f"{group}.{key}": reader for key in others}
+    for key in sorted(typed & unread.keys()):
+        # With the group left at its default, going on would not use the user's file at all.
+        if key in PATHS and key.partition(".")[0] not in typed:
+            wanted = "model=arpa" if key == "model.path" else "data=text"
+            raise UserError(f"{unread[key]} does not read {key}. Add {wanted}.")
+        note(f"Note: {unread[key]} does not read {key}.")
+    return completed(replace(job, components={group: job[group] for group in read}, typed=typed))
+
+
+def completed(job: Job) -> Job:
+    """Validate each setting, fill in those that follow from others, and mark the unused."""
+    asked = job.with_components(*(_with_full_paths(c.checked()) for c in job.components.values()))
+    estimator = estimator_class(job["model"])
+    job = estimator.resolve(asked)
+    unused, before = estimator.unused_settings(job), asked.flat_settings()
+    for key in sorted(job.typed & unused.keys()):
+        note(f"Note: {key} has no effect with {unused[key]}.")
+    for key, value in job.flat_settings().items():
+        if value != before.get(key, value) and key not in unused:
+            note(f"Note: {key} is changed to {value}, to fit the model.")
+    return replace(job, unused=frozenset(unused))
+
+
+def require_known(keys: Iterable[str], known: Collection[str], prefix: str = "") -> None:
+    for key in sorted(set(map(str, keys)) - set(known)):
+        close = difflib.get_close_matches(key, known, n=1)
+        hint = (
+            f"Did you mean {prefix}{close[0]}?" if close else f"Known: {', '.join(sorted(known))}."
+        )
+        raise UserError(f"{prefix}{key} is not a setting. {hint}")
+
+
+def _values(
+    composed: DictConfig, choices: dict[str, str], typed: Collection[str], folders: list[Path]
+) -> dict[str, Any]:
+    """Apply `only_for: {OPTION: {GROUP: values}}`, and only then resolve interpolations."""
+    keys = [str(key) for key in composed if key not in ("hydra", "only_for")]
+    config = OmegaConf.masked_copy(composed, keys)
+    scoped: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, "only_for"))
+    for option, groups in (scoped.get("only_for") or {}).items():
+        options = {f.stem for d in folders for g in GROUPS for f in (d / g).glob("[!_]*.yaml")}
+        require_known(names := str(option).split("+"), options | {*choices.values()}, "only_for.")
+        if not isinstance(groups, dict) or not all(isinstance(v, dict) for v in groups.values()):
+            raise UserError(f"only_for.{option} must hold groups, as in {{model: {{width: 64}}}}.")
+        require_known(groups, GROUPS, f"only_for.{option}.")
+        values = {f"{g}.{key}": value for g, own in groups.items() for key, value in own.items()}
+        for key, value in values.items():
+            if {*names} <= {*choices.values()} and key not in typed:
+                OmegaConf.update(config, key, value, merge=False, force_add=True)
+    plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return plain
+
+
+def _with_full_paths(part: ComponentConfig) -> ComponentConfig:
+    """So that a run can be resumed from another folder."""
+    paths = {k: v for k, v in part.settings.items() if v and f"{part.group}.{k}" in PATHS}
+    return part.changed(**{k: str(Path(v).expanduser().absolute()) for k, v in paths.items()})
+
+
+@cache
+def _keys(folder: Path) -> set[str]:
+    """The settings in any option of a group."""
+    files = (yaml.load(file.read_bytes(), yaml.CSafeLoader) for file in folder.glob("*.yaml"))
+    return {key for values in files for key in values or ()} - NOT_SETTINGS

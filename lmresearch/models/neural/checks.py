@@ -1,0 +1,52 @@
+"""Quick checks of a body: that it cannot see what it predicts, and that it uses its weights."""
+
+import copy
+
+import torch
+
+from lmresearch.models.neural.body import Body
+from lmresearch.models.neural.torch_state import seeded
+from lmresearch.support.errors import UserError
+
+TOLERANCE = 1e-4
+
+
+def _two_rows(body: Body, time: int) -> torch.Tensor:
+    ids = torch.arange(1, 2 * time + 1, device=body.embedding.weight.device)
+    return ids.view(2, time) % body.vocab_size
+
+
+def _hidden(body: Body, tokens: torch.Tensor) -> torch.Tensor:
+    with seeded(0, tokens.device):  # the same dropout each time
+        return body.forward(tokens, body.initial_state(len(tokens)))[0]
+
+
+@torch.no_grad()
+def require_causal(body: Body, time: int) -> None:
+    """Change the later tokens of one row, and another row: the earlier outputs must not move."""
+    body, tokens = copy.deepcopy(body), _two_rows(body, time)
+    for training in False, True:
+        before = _hidden(body.train(training), tokens)[0]
+        for t in {1, time // 2 | 1, max(1, time - 1)}:
+            changed = (tokens + 1) % body.vocab_size
+            changed[0, :t] = tokens[0, :t]
+            if (_hidden(body, changed)[0, :t] - before[:t]).abs().max() > TOLERANCE:
+                raise UserError(
+                    f"{type(body).__name__} sees the future: its output at a position changed "
+                    "with later tokens or with another row. Check its masks and its padding, "
+                    "and that it normalises over features alone."
+                )
+
+
+def parameter_problems(body: Body, time: int) -> list[str]:
+    """A sentence on the parameters that the output does not depend on, and one on broken tying."""
+    body, name = copy.deepcopy(body).train(), type(body).__name__
+    if (total := _hidden(body, _two_rows(body, time)).sum()).requires_grad:
+        total.backward()
+    unused = [key for key, p in body.named_parameters() if p.requires_grad and p.grad is None]
+    problems = [f"{name}'s output does not depend on {', '.join(unused)}."] if unused else []
+    if body.tied and "embedding.weight" in unused:
+        tables = (key for key, p in body.named_parameters() if p.shape[:1] == (body.vocab_size,))
+        own = ", ".join(key for key in tables if key not in unused) or "its input"
+        problems.append(f"The head is not tied to {own}. Read tokens with self.embed(tokens).")
+    return problems

@@ -1,0 +1,80 @@
+"""Matrix products through oneDNN. On other devices they are PyTorch's own."""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lmresearch.models.neural.fast.fallback import with_fallback
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+SMALL_PRODUCT = 1 << 19  # in multiplications; below this, calling oneDNN costs more than it saves
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    """The dtype that autocast would give a product with `x`."""
+    device = x.device.type
+    mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if mixed else x.dtype
+
+
+def _is_small(x: Tensor, weight: Tensor) -> bool:
+    return x.numel() * weight.shape[0] < SMALL_PRODUCT
+
+
+@with_fallback(lambda device: False)
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    # oneDNN may be held to older instructions than the processor has.
+    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+@with_fallback(F.linear)
+def onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias` without autograd. On AMD, oneDNN is twice as fast as MKL in fp32."""
+    if x.is_cpu and HAS_ONEDNN and x.dtype != torch.float64 and not _is_small(x, weight):
+        return onednn_product(x, weight, bias)
+    return F.linear(x, weight, bias)
+
+
+def weight_gradient(grad: Tensor, x: Tensor, total: Tensor | None = None) -> Tensor:
+    """`grad.T @ x`, added to `total` if there is one."""
+    if grad.dtype != torch.float32 or not grad.is_cpu:
+        return grad.T @ x if total is None else total.addmm_(grad.T, x)
+    # oneDNN copies its first argument, so that is the narrower one.
+    part = product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else product(x.T, grad.T).T
+    return part if total is None else total.add_(part)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        x, weight = ctx.saved_tensors
+        grad_bias = grad.sum(0) if ctx.needs_input_grad[2] else None
+        return product(grad, weight.T), weight_gradient(grad, x), grad_bias
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`, with gradients."""
+    if _is_small(x, weight) or not x.is_cpu or compute_dtype(x) != torch.float32:
+        return F.linear(x, weight, bias)
+    return _Linear.apply(x.reshape(-1, x.shape[-1]), weight, bias).view(*x.shape[:-1], len(weight))
+
+
+class Linear(nn.Linear):
+    """`nn.Linear`, faster on the CPU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)

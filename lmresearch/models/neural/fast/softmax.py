@@ -1,0 +1,73 @@
+"""softmax(U h + b), a chunk of rows at a time, so that the logits are never all in memory."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lmresearch.models.neural.fast.products import compute_dtype, product, weight_gradient
+
+CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
+MIN_ROWS = 128
+SLICE = 1 << 13  # of the vocabulary, so that each weight fetched for scoring serves many rows
+
+
+def linear_cross_entropy(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+    """The sum of -ln P(target) over the rows whose target is not negative."""
+    return _Loss.apply(hidden.to(compute_dtype(hidden)), weight, bias, targets)
+
+
+def linear_log_probabilities(
+    hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor
+) -> Tensor:
+    """ln P(target) for each row, without gradients."""
+    slices = [*zip(weight.split(SLICE), bias.split(SLICE), strict=True)]
+    totals = [
+        torch.stack([_log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
+        for h in hidden.split(chunk_rows(slices[0][0]) // 2)
+    ]
+    chosen = (hidden * weight[targets]).sum(1) + bias[targets]
+    return (chosen - torch.cat(totals)).clamp(max=0)
+
+
+def _log_sum_exp(logits: Tensor) -> Tensor:
+    """In place, unlike PyTorch's."""
+    highest = logits.amax(1)
+    return logits.sub_(highest[:, None]).exp_().sum(1).log() + highest
+
+
+def chunk_rows(weight: Tensor) -> int:
+    return max(MIN_ROWS, (CPU_LOGITS if weight.is_cpu else GPU_LOGITS) // len(weight))
+
+
+class _Loss(torch.autograd.Function):
+    """The gradient at the logits is P - onehot(target), so it is known on the way forward."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+        parts = -(-len(hidden) // chunk_rows(weight))
+        matrix, offset = weight.to(hidden.dtype), bias.to(hidden.dtype)
+        real, targets = targets >= 0, targets.clamp(min=0)
+        grad_hidden, chosen, grad_weight, grad_bias = [], [], None, torch.zeros_like(bias)
+        for h, target, counts in zip(
+            *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
+        ):
+            p = product(h, matrix, offset)
+            p = torch.softmax(p, 1, out=p) if p.is_cpu else p.softmax(1, dtype=p.dtype)
+            at = torch.arange(len(p), device=p.device), target  # scatter_ would copy bf16 logits
+            chosen.append(p[at])
+            p[at] = chosen[-1] - 1
+            if not (counts.is_cpu and counts.all()):
+                p *= counts[:, None].to(p.dtype)
+            grad_hidden.append(product(p, matrix.T))
+            grad_bias += p.sum(0)
+            grad_weight = weight_gradient(p, h, grad_weight)
+        assert grad_weight is not None
+        ctx.gradients = torch.cat(grad_hidden), grad_weight.to(weight.dtype).contiguous(), grad_bias
+        likelihood = torch.cat(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
+        return -(likelihood.log() * real).sum()
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        gradients, ctx.gradients = ctx.gradients, None
+        return *(gradient.mul_(scale) for gradient in gradients), None

@@ -1,0 +1,43 @@
+"""Spans of the token stream, and the padded rows that hold them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+PADDING = -100  # as a target; the `ignore_index` of PyTorch's losses
+
+
+def rows(
+    tokens: np.ndarray | Tensor, starts: np.ndarray, ends: np.ndarray, device: torch.device
+) -> Tensor:
+    """(inputs, targets) with a row for each span of targets. The stream is read as a circle."""
+    positions = starts[:, None] + np.arange(-1, max(1, (ends - starts).max()))
+    real, positions = _sent(positions < ends[:, None], device), positions % len(tokens)
+    if isinstance(tokens, Tensor):
+        window = tokens[_sent(positions, device)].long()
+    else:
+        window = _sent(tokens[positions].astype(np.int64), device)
+    return torch.stack([window[:, :-1], window.where(real, PADDING)[:, 1:]])
+
+
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a GPU does not make the host wait."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def cut_spans(starts: np.ndarray, ends: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+    """Cut each span every `size` tokens; return the parts, and the start of each one's span."""
+    counts = -(-(ends - starts) // size)
+    span = np.repeat(np.arange(len(starts)), counts)
+    offsets = (np.arange(len(span)) - (np.cumsum(counts) - counts)[span]) * size
+    return (
+        starts[span] + offsets,
+        np.minimum(starts[span] + offsets + size, ends[span]),
+        starts[span],
+    )
+
+
+def line_spans(tokens: np.ndarray, eos: int) -> tuple[np.ndarray, np.ndarray]:
+    edges = np.r_[0, np.flatnonzero(tokens[:-1] == eos) + 1, len(tokens)]
+    return edges[:-1], edges[1:]

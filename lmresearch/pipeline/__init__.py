@@ -1,0 +1,1 @@
+"""From a job to a run: training, resuming, mixing and sweeping."""

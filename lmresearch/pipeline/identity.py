@@ -1,0 +1,55 @@
+"""Hashes that decide whether two runs are the same."""
+
+from typing import Any
+
+from lmresearch.corpus import Corpus
+from lmresearch.evaluation import HeldOut
+from lmresearch.models import Estimator
+from lmresearch.pipeline.source_code import code_hash
+from lmresearch.runs.result import Identity, Parent
+from lmresearch.support.files import digest
+from lmresearch.support.machine import parallel_map
+from lmresearch.tokenizers import Tokenizer
+
+# The other `data` settings only say where the text is and how to read it, and the text is hashed.
+HASHED_DATA_SETTINGS = "data.context", "data.tidy", "data.pads_lines"
+
+
+def classes_of(estimator: Estimator) -> list[type]:
+    """From which all the code that computes a result is reached."""
+    parts = estimator.job.components.values()
+    return [HeldOut, type(estimator), *(part.find_class() for part in parts)]
+
+
+def deciding_settings(estimator: Estimator) -> dict[str, Any]:
+    """Those that can change the result, apart from the seed."""
+    job = estimator.job
+    settings = job.flat_settings() | {"target_parameters": job.target_parameters}
+    settings |= {group: part.target for group, part in job.components.items() if group != "data"}
+    return {
+        key: value
+        for key, value in settings.items()
+        if key not in {*job.unused, *estimator.neutral_settings}
+        and (key in HASHED_DATA_SETTINGS or not key.startswith("data."))
+    }
+
+
+def identify(
+    estimator: Estimator, corpus: Corpus, tokenizer: Tokenizer, parent: Parent | None
+) -> Identity:
+    texts = [*parallel_map(lambda text: text.sha256, vars(corpus).values())]
+    settings = [
+        texts,
+        tokenizer.fingerprint(),
+        deciding_settings(estimator) | estimator.fingerprint(),
+    ]
+    code = code_hash(classes_of(estimator))
+    seed = estimator.job.seed if estimator.is_seeded else None
+    origin = parent and [parent["identity"], parent["step"]]
+    return {
+        "run": digest([settings, origin, seed, code]),
+        "group": digest([settings, parent and parent.get("group", origin), code]),
+        "settings": digest([settings, origin, seed]),
+        "code": code,
+        "texts": digest(texts),
+    }

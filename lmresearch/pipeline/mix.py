@@ -1,0 +1,103 @@
+"""`lmresearch mix`: a new run from others, by their stored bits, so without the corpus."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lmresearch.evaluation.metrics import METRICS, Blocks, Score
+from lmresearch.models.mixture import Mixture
+from lmresearch.pipeline.relabel import relabel
+from lmresearch.pipeline.source_code import code_hash
+from lmresearch.pipeline.train import record
+from lmresearch.runs.events import Events
+from lmresearch.runs.folder import FITTED, folder_of, is_finished, locked, writing
+from lmresearch.runs.result import SPLITS
+from lmresearch.runs.run import Run
+from lmresearch.support.component import ComponentConfig
+from lmresearch.support.errors import UserError
+from lmresearch.support.files import digest
+from lmresearch.support.job import Job
+
+INHERITED = "tokenizer_sha256", "train_text", "environment"
+
+
+def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
+    _require_alike(parts)
+    first, results = parts[0], [dict[str, Any](part.result) for part in parts]
+    models = {"parts": "+".join(result["model"] for result in results)}
+    model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", models)
+    components = {"data": first.job["data"], "tokenizer": first.job["tokenizer"], "model": model}
+    job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
+
+    code = code_hash([Mixture, Score])
+    identity = {
+        key: digest([key != "settings" and code, sorted(r["identity"][key] for r in results)])
+        for key in results[0]["identity"]
+    }
+    known = {key: results[0][key] for key in INHERITED} | {"identity": identity, "parent": None}
+    known["is_seeded"] = any(result["is_seeded"] for result in results)
+    with locked(folder := folder_of(job, identity["run"])):
+        if is_finished(folder):
+            relabel(Run(folder), job)
+        else:
+            with writing(folder, job, known) as result:
+                result |= _fit_and_score(job, parts, folder)
+    return Run(folder, [*part.trust for part in parts], tuple(*part.job.folders for part in parts))
+
+
+def _fit_and_score(job: Job, parts: Sequence[Run], folder: Path) -> dict[str, Any]:
+    for file in FITTED:
+        shutil.copyfile(parts[0].folder / file, folder / file)
+    valid = _stored_score(parts[0], "valid")
+    log = Events(folder, job, METRICS, lambda bits: replace(valid, token_bits=bits))
+    fitted = Mixture.of(job).fit_runs(parts, folder)
+    scores = {
+        s: replace(_stored_score(parts[0], s), token_bits=fitted.token_bits[s]) for s in SPLITS
+    }
+    overlaps = [max(_metrics(part, split)["train_overlap"] for part in parts) for split in SPLITS]
+    return record(fitted, scores, overlaps, [*METRICS], folder, log)
+
+
+def _metrics(run: Run, split: str) -> Any:
+    return run.result.get(split)
+
+
+def _stored_score(run: Run, split: str) -> Score:
+    """Without the ids, which a run does not store."""
+    arrays, metrics = run.stored_bits, _metrics(run, split)
+    blocks = Blocks(*(arrays[f"{split}.block_{key}"] for key in Blocks._fields))
+    of_text = {
+        key: metrics[key] for key in ("residual_bits", "bytes", "unknown_rate", "text_sha256")
+    }
+    return Score(np.zeros(0, np.int32), arrays[f"{split}.token_bits"], **of_text, blocks=blocks)
+
+
+def _require_alike(parts: Sequence[Run]) -> None:
+    if len(parts) < 2:
+        raise UserError("A mixture needs at least two runs.")
+    for part in parts:
+        if part.result["status"] != "finished":
+            raise UserError(f"{part.folder} is {part.result['status']}. Only finished runs mix.")
+        if not is_finished(part.folder):
+            raise UserError(f"{part.folder} is damaged. Train it again.")
+
+    def traits(run: Run) -> dict[str, Any]:
+        return {
+            "fitted tokenizers": (run.result["tokenizer_sha256"], run.job["tokenizer"].target),
+            "held-out texts": [
+                (_metrics(run, s)["text_sha256"], _metrics(run, s)["tokens"]) for s in SPLITS
+            ],
+            "training texts": run.result["train_text"],
+        }
+
+    for part in parts[1:]:
+        for trait, value in traits(part).items():
+            if value != traits(parts[0])[trait]:
+                raise UserError(
+                    f"{parts[0].folder} and {part.folder} have different {trait}. "
+                    "Train both with the same data and tokenizer settings."
+                )

@@ -1,0 +1,203 @@
+"""One job, from text to `result.json`."""
+
+import json
+import platform
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+import lmresearch
+from lmresearch.corpus import Corpus, Source
+from lmresearch.evaluation.evaluator import HeldOut, overlap
+from lmresearch.evaluation.metrics import METRICS, Metric, Score, measure, perplexity
+from lmresearch.generation.sampling import sample_for_tensorboard
+from lmresearch.models import Estimator, Fitted, TrainingData
+from lmresearch.models.estimator import estimator_of
+from lmresearch.pipeline.identity import classes_of, identify
+from lmresearch.pipeline.relabel import relabel
+from lmresearch.pipeline.source_code import copy_user_source
+from lmresearch.pipeline.token_cache import Tokenized, tokenize
+from lmresearch.runs.events import Events
+from lmresearch.runs.folder import (
+    BITS,
+    PROBE,
+    RESULT,
+    SOURCE,
+    folder_of,
+    is_finished,
+    locked,
+    writing,
+)
+from lmresearch.runs.probe import make_probe
+from lmresearch.runs.result import SPLITS, Parent
+from lmresearch.runs.run import Run, user_metrics
+from lmresearch.support.console import note
+from lmresearch.support.errors import UserError
+from lmresearch.support.files import CHECKPOINT, save_arrays
+from lmresearch.support.importing import importable
+from lmresearch.support.job import Job
+from lmresearch.support.machine import cpu_name, process_rank, thread_count
+
+TRAIN_SAMPLE = 50_000  # the first training tokens, scored for a model that logs no training curve
+
+
+@dataclass
+class Prepared:
+    """A job whose text has been read, with all settled that depends on it."""
+
+    estimator: Estimator
+    corpus: Corpus | None  # let go before fitting, since it may be most of our memory
+    tokenized: Tokenized
+    metrics: list[Metric]
+    folder: Path
+    known: dict[str, Any]  # the fields of its result
+
+
+def train(job: Job) -> Run:
+    """Train the job, resume it if it was cut short, or skip it if it is finished."""
+    if job.dry_run:
+        raise UserError("dry_run=true makes no run. Use it with lmresearch train.")
+    with importable(job.folders):
+        return execute(prepare(job))
+
+
+def plan(job: Job) -> dict[str, Any]:
+    """The sizes of a job, without training it."""
+    with importable(job.folders):
+        prepared = prepare(job)
+        tokenizer, tokens = prepared.tokenized.tokenizer, prepared.tokenized.train
+        return {"vocab_size": tokenizer.vocab_size, **prepared.estimator.plan(tokenizer, tokens)}
+
+
+def prepare(job: Job, parent: Parent | None = None) -> Prepared:
+    estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
+    environment = _environment() | estimator.environment()  # fails early for want of a device
+    corpus = job["data"].build(Source).load()
+    tokenized = tokenize(estimator, corpus.train)
+    estimator.settle(tokenized.tokenizer, len(corpus.train))
+    identity = identify(estimator, corpus, tokenized.tokenizer, parent)
+    known = {
+        "identity": identity,
+        "is_seeded": estimator.is_seeded,
+        "parent": parent,
+        "train_text": {"sha256": corpus.train.sha256, "bytes": len(corpus.train)},
+        "environment": environment,
+    }
+    return Prepared(estimator, corpus, tokenized, metrics, folder_of(job, identity["run"]), known)
+
+
+def execute(prepared: Prepared) -> Run:
+    job, folder = prepared.estimator.job, prepared.folder
+    if process_rank():
+        _follow(prepared)
+    if not folder.exists():
+        _mention_older_code(prepared)
+    with locked(folder):
+        finished = is_finished(folder)
+        prepared.estimator.join_processes(not finished)
+        if finished:
+            note(f"Already finished: {folder}")
+            relabel(Run(folder, job.modules, job.folders), job)
+        else:
+            note(f"{'Resuming' if (folder / RESULT).exists() else 'Starting'} {folder}")
+            with writing(folder, job, prepared.known) as result:
+                result |= _fit_and_score(prepared)
+    return Run(folder, job.modules, job.folders)
+
+
+def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
+    assert prepared.corpus
+    estimator, tokenized, folder = prepared.estimator, prepared.tokenized, prepared.folder
+    tokenizer, texts = tokenized.tokenizer, [prepared.corpus.valid, prepared.corpus.test]
+    valid, test = (HeldOut.encode(text, tokenizer, tokenized.residual) for text in texts)
+    overlaps = overlap(prepared.corpus.train, texts)
+    prepared.corpus = None
+    del texts
+    tokenized.copy_to(folder)
+    copy_user_source(classes_of(estimator), folder / SOURCE)
+
+    table = [*METRICS, *prepared.metrics]
+    log, began = Events(folder, estimator.job, table, valid.scored_with), time.perf_counter()
+    fitted = estimator.fit(TrainingData(tokenizer, tokenized.train, valid.tokens), folder, log)
+    fields: dict[str, Any] = {
+        "train_seconds": time.perf_counter() - began,
+        "train_tokens": len(tokenized.train),
+    }
+
+    model, known = fitted.model, fitted.token_bits
+    scores = {
+        split: text.scored_with(known[split]) if split in known else text.score(model)
+        for split, text in zip(SPLITS, (valid, test), strict=True)
+    }
+    if not any(tag.startswith("train/") for tag in log.last_steps) and not fitted.step:
+        bits = -model.log2_probabilities(tokenized.train[:TRAIN_SAMPLE]).mean()
+        log.scalars(0, "train", {"bits_per_token": bits, "perplexity": perplexity(bits)})
+    log.text(fitted.step, "sample", sample_for_tensorboard(model, tokenizer))
+    save_arrays(folder / PROBE, make_probe(model, tokenizer, tokenized.train))
+    fields |= {
+        "tokenizer_sha256": tokenized.sha256,
+        "user_metrics": [m.name for m in prepared.metrics],
+    }
+    return fields | record(fitted, scores, overlaps, table, folder, log)
+
+
+def record(
+    fitted: Fitted,
+    scores: Mapping[str, Score],
+    overlaps: list[float],
+    table: list[Metric],
+    folder: Path,
+    log: Events,
+) -> dict[str, Any]:
+    """Store and log a model's scores on each split; return the fields for its result."""
+    model, arrays = fitted.model, {}
+    fields: dict[str, Any] = {"vocab_size": model.vocab_size, "parameters": model.parameters}
+    for (split, score), shared in zip(scores.items(), overlaps, strict=True):
+        fields[split] = measure(score, table) | model.diagnose(score.tokens)
+        fields[split]["train_overlap"] = shared
+        log.scores(fitted.step, split, fields[split])
+        arrays[f"{split}.token_bits"] = score.token_bits.astype(np.float32)
+        arrays[f"{split}.block_bits"] = score.block_bits
+        arrays |= {f"{split}.block_{key}": x for key, x in score.blocks._asdict().items()}
+    save_arrays(folder / BITS, arrays)
+    return {**fitted.fields, **fields, **model.describe()}
+
+
+def _follow(prepared: Prepared) -> NoReturn:
+    """Under torchrun, do all that the first process does, but write to a scratch folder."""
+    if prepared.estimator.join_processes(False):
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, CHECKPOINT).symlink_to(prepared.folder.resolve() / CHECKPOINT)
+            prepared.folder = Path(scratch)
+            _fit_and_score(prepared)
+    raise SystemExit
+
+
+def _environment() -> dict[str, Any]:
+    return {
+        "lmresearch": lmresearch.__version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "device": "cpu",
+        "device_name": cpu_name(),
+        "threads": thread_count(),
+    }
+
+
+def _mention_older_code(prepared: Prepared) -> None:
+    folder = prepared.folder
+    for other in folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{RESULT}"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            result = json.loads(other.read_bytes())
+            same = result["identity"]["settings"] == prepared.known["identity"]["settings"]
+            if same and result["status"] != "finished":
+                note(
+                    "Note: the code has changed since an unfinished run with these settings. "
+                    f"To go on with that one: lmresearch resume {other.parent}"
+                )

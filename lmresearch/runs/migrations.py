@@ -1,0 +1,17 @@
+"""Reading runs of earlier formats. Their files are left as they are."""
+
+from typing import Any
+
+from lmresearch.support.files import LARGE_FILE_BYTES
+
+
+def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no `head` group: every network has the exact head."""
+    if "trainer" in config["choices"] and "head" not in config["choices"]:
+        config["choices"]["head"] = "exact"
+        config["head"] = {"_target_": "lmresearch.models.neural.Head"}
+    return config
+
+
+def holds_size_for_checksum(format_version: int, name: str, size: int) -> bool:
+    return format_version == 1 and name.endswith(".npy") and size > LARGE_FILE_BYTES

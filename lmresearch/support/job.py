@@ -1,0 +1,121 @@
+"""A resolved config: what one run is asked to be."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta
+
+from lmresearch.support.component import ComponentConfig
+from lmresearch.support.errors import UserError
+from lmresearch.support.settings import Count
+
+GROUPS = "data", "tokenizer", "model", "head", "smoothing", "embedding", "optimizer", "trainer"
+PATHS = "data.path", "data.valid_path", "data.test_path", "model.path"
+UNSHOWN = {"data.files", "data.folder", "data.pads_lines"}
+UNSHOWN |= {"trainer.device", "trainer.dropout_by_bytes"}
+
+
+@dataclass(frozen=True)
+class General:
+    """The settings that belong to no group."""
+
+    name: str | None = None
+    author: str | None = None
+    tags: tuple[str | int | float, ...] | str | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
+    target_parameters: Count | None = None
+    metrics: tuple[str, ...] = ()
+    dry_run: bool = False
+    output_dir: str = "outputs"
+
+
+GENERAL = [setting.name for setting in fields(General)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(General):
+    """The general settings, and `job[group]` for each group that the model reads."""
+
+    components: Mapping[str, ComponentConfig]
+    typed: frozenset[str] = field(default=frozenset(), compare=False)  # on the command line
+    unused: frozenset[str] = frozenset()  # settings that others leave without effect
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "components", frozendict(self.components))
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], folders: tuple[str, ...] = ()) -> Self:
+        """From the form that `config()` gives. Nothing is imported."""
+        try:
+            general = msgspec.convert({k: config[k] for k in GENERAL if k in config}, General)
+        except msgspec.ValidationError as error:
+            wanted, _, key = str(error).replace("`", "").partition(" - at $.")
+            key = key.partition("[")[0]
+            raise UserError(f"{key}={config.get(key)} is not valid. {wanted}.") from None
+        components = {}
+        for group, name in config["choices"].items():
+            settings = dict(config[group])
+            target = settings.pop("_target_")
+            components[group] = ComponentConfig(group, name, target, settings, folders)
+        unused = frozenset(config.get("unused", ()))
+        return cls(**vars(general), components=components, unused=unused)
+
+    def config(self) -> dict[str, Any]:
+        """As plain data, for `config.yaml` and `--cfg job`."""
+        return {
+            "choices": {group: part.name for group, part in self.components.items()},
+            **{group: {"_target_": c.target, **c.settings} for group, c in self.components.items()},
+            **{key: getattr(self, key) for key in GENERAL},
+            "unused": sorted(self.unused),
+        }
+
+    def flat_settings(self) -> dict[str, Any]:
+        """By the keys that would be typed."""
+        flat: dict[str, Any] = {}
+        for group, part in self.components.items():
+            flat[group] = part.name
+            flat |= {f"{group}.{key}": value for key, value in part.settings.items()}
+        return flat
+
+    def shown_settings(self) -> dict[str, Any]:
+        """For a result: without where the files are, and without what was typed in vain."""
+        flat, hidden = self.flat_settings(), UNSHOWN | (self.typed & self.unused)
+        names = {key: Path(flat[key]).name for key in PATHS if flat.get(key)}
+        return {key: value for key, value in (flat | names).items() if key not in hidden}
+
+    def __getitem__(self, group: str) -> ComponentConfig:
+        return self.components[group]
+
+    def with_components(self, *parts: ComponentConfig) -> Self:
+        return replace(self, components={**self.components, **{c.group: c for c in parts}})
+
+    def changed(self, group: str, **settings: Any) -> Self:
+        return self.with_components(self[group].changed(**settings))
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """In which the user's own modules are looked for."""
+        return (*self["model"].folders, os.getcwd())
+
+    @property
+    def modules(self) -> list[str]:
+        """That define its classes and metrics."""
+        targets = [*(part.target for part in self.components.values()), *self.metrics]
+        return [target.rpartition(".")[0] for target in targets]
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        tags = [self.tags] if isinstance(self.tags, str) else [*map(str, self.tags or ())]
+        return {"name": self.name, "author": self.author, "tags": tags}
+
+    @property
+    def title(self) -> str:
+        return "-".join(self[group].name for group in ("data", "tokenizer", "model"))
+
+    @property
+    def by_line(self) -> bool:
+        return self["data"].settings.get("context") == "line"

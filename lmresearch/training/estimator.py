@@ -1,0 +1,233 @@
+"""The estimator of every neural body: build the network, train it, and load it again."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from lmresearch.models import Estimator, Fitted, Fork, Log, StoredRun, TrainingData
+from lmresearch.models.neural import Body, Head, Network, NeuralModel, Windows
+from lmresearch.models.neural.checks import parameter_problems, require_causal
+from lmresearch.models.neural.fast.fallback import is_out_of_memory
+from lmresearch.models.neural.model import LONGEST_CHUNK
+from lmresearch.models.neural.torch_state import seeded
+from lmresearch.support.console import note
+from lmresearch.support.errors import UserError
+from lmresearch.support.files import CHECKPOINT
+from lmresearch.support.job import Job
+from lmresearch.support.machine import process_count, process_rank, require_memory
+from lmresearch.tokenizers import Tokenizer
+from lmresearch.training import distributed
+from lmresearch.training.checkpoint import read_checkpoint, write_checkpoint
+from lmresearch.training.device import choose_device, choose_precision, device_name, peak_memory_gb
+from lmresearch.training.embeddings import Embedding
+from lmresearch.training.optimizers import Optimizer
+from lmresearch.training.settings import TrainerSettings
+from lmresearch.training.trainer import Trainer
+
+BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
+MAX_WIDTH = 8192  # that `target_parameters` tries
+CPU = torch.device("cpu")
+FIXED_IN_A_FORK = (
+    *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
+    *("trainer.batch_size", "trainer.sequence_length", "trainer.validation_tokens"),
+)
+
+
+class NeuralEstimator(Estimator):
+    groups = *Estimator.groups, "head", "embedding", "optimizer", "trainer"
+    is_seeded = True
+    neutral_settings = (
+        *("trainer.device", "trainer.jobs_per_device", "trainer.tokens_on_device"),
+        *("trainer.checkpoint_every_steps", "trainer.log_every_steps"),
+        *("target_parameters", "trainer.dropout_by_bytes"),  # `settle` turns these into others
+    )
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        return cls(job)
+
+    @cached_property
+    def settings(self) -> TrainerSettings:
+        return self.job["trainer"].build(TrainerSettings)
+
+    @cached_property
+    def device(self) -> torch.device:
+        return choose_device(self.settings.device)
+
+    def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
+        if self.device.type == "cuda" and torch.cuda.is_initialized():
+            torch.cuda.reset_peak_memory_stats(self.device)
+        try:
+            # Each process has its own dropout. All of them start from the first one's weights.
+            with seeded(self.job.seed + process_rank(), self.device), torch.enable_grad():
+                trainer = self.trainer(data.tokenizer, data.train)
+                self._check(trainer)
+                trainer.start(folder, self.job["embedding"].build(Embedding))
+                log.rewind(trainer.progress.step)
+                model = trainer.fit(data.valid, folder, log)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError(
+                f"Out of memory on {self.device}. Raise trainer.micro_batches, or lower "
+                "trainer.batch_size, trainer.sequence_length or model.width."
+            ) from None
+        # A leak may have started with a weight of 0.
+        require_causal(model.body, _longest_row(model, LONGEST_CHUNK))
+        model.save(folder)
+        log.embeddings(model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer)
+        progress, is_partial = trainer.progress, len(data.valid) > self.settings.validation_tokens
+        fields = {
+            "train_seconds": progress.seconds,
+            "validation_seconds": progress.validation_seconds,
+            "train_tokens": progress.tokens,
+            "tokens_per_second": progress.tokens / progress.seconds,
+            "peak_memory_gb": peak_memory_gb(self.device),
+            "steps": progress.step,
+            "best_step": progress.best_step,
+        }
+        bits = trainer.best_token_bits
+        known = {"valid": bits} if len(bits) == len(data.valid) else {}
+        # A validation curve over part of the text ends with the whole text's score, one step on.
+        return Fitted(model, fields, progress.step + is_partial, known)
+
+    def load(self, run: StoredRun) -> NeuralModel:
+        with seeded(0, CPU):
+            network = self._network(run.tokenizer).to(choose_device("auto"))
+        windows, stored = self._windows(network.body), run.result.get("protocol", {})
+        if not network.body.carries_state and "stride" in stored:  # as when it was scored
+            windows = Windows(max(1, int(stored["stride"])), max(0, int(stored["warm_up"])))
+        model = NeuralModel(network, self.job.by_line, windows)
+        model.load(run.folder)
+        return model
+
+    def trainer(self, tokenizer: Tokenizer, train: np.ndarray) -> Trainer:
+        job, network = self.job, self._network(tokenizer)
+        optimizer, windows = job["optimizer"].build(Optimizer), self._windows(network.body)
+        return Trainer(network, optimizer, self.settings, train, job.by_line, windows, job.seed)
+
+    def _network(self, tokenizer: Tokenizer, **changes: Any) -> Network:
+        model = self.job["model"].changed(**changes)
+        body = model.build(Body, vocab_size=tokenizer.vocab_size, eos=tokenizer.eos)
+        return Network(body, self.job["head"].build(Head, body=body))
+
+    def _windows(self, body: Body) -> Windows:
+        """A body that carries no state is never scored on longer rows than it was trained on."""
+        length = self.job["trainer"].settings["sequence_length"]
+        if body.carries_state or sum(body.windows) <= length:
+            return body.windows
+        return Windows(targets=length - length // 2, warm_up=length // 2)
+
+    def _check(self, trainer: Trainer) -> None:
+        body, time = (
+            trainer.network.body,
+            _longest_row(trainer.scored, self.settings.sequence_length),
+        )
+        require_causal(body, time)
+        for problem in () if self.job["model"].is_ours else parameter_problems(body, time):
+            note(f"Note: {problem}")
+
+    @classmethod
+    def resolve(cls, job: Job) -> Job:
+        return job["model"].find_class().resolve(job)
+
+    @classmethod
+    def unused_settings(cls, job: Job) -> dict[str, str]:
+        unused = {f"trainer.{key}": why for key, why in cls(job).settings.unused().items()}
+        if job["model"].settings["dropout"] is not None:
+            unused["trainer.dropout_by_bytes"] = "a given model.dropout"
+        return unused | ({"model.width": "target_parameters"} if job.target_parameters else {})
+
+    def settle(self, tokenizer: Tokenizer, train_bytes: int) -> None:
+        if self.job["model"].settings["dropout"] is None:
+            self.job = self.job.changed("model", dropout=self.settings.dropout_for(train_bytes))
+        if target := self.job.target_parameters:
+            job = self.job.changed("model", width=self._width_for(target, tokenizer))
+            self.job = replace(job, unused=job.unused - {"model.width"})
+        count = self._parameters(tokenizer)
+        remedy = "Lower model.width, model.layers or tokenizer.vocab_size."
+        require_memory(BYTES_PER_PARAMETER * count, f"Training {count:,} parameters", remedy)
+
+    def _parameters(self, tokenizer: Tokenizer, **changes: Any) -> int:
+        with torch.device("meta"):
+            return self._network(tokenizer, **changes).size
+
+    def _width_for(self, target: int, tokenizer: Tokenizer) -> int:
+        def size_at(width: int) -> int:
+            return self._parameters(tokenizer, width=width)
+
+        unit = max(8, 2 * self.job["model"].settings.get("heads", 1))
+        widths = range(unit, MAX_WIDTH, unit)
+        above = bisect_left(widths, target, key=size_at)
+        width = min(widths[max(0, above - 1) : above + 1], key=lambda w: abs(size_at(w) - target))
+        if not 0.75 < size_at(width) / target < 1.25:
+            raise UserError(
+                f"No width gives model={self.job['model'].name} about {target:,} parameters; the "
+                f"nearest is {size_at(width):,}. Change target_parameters or tokenizer.vocab_size."
+            )
+        return width
+
+    def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
+        with seeded(0, CPU):
+            trainer = self.trainer(tokenizer, train)
+        epochs = trainer.steps / trainer.batches.steps_per_epoch
+        return {
+            "width": trainer.network.body.width,
+            "parameters": trainer.network.size,
+            "steps": trainer.steps,
+            "train_tokens": round(epochs * len(train), 0),
+        }
+
+    def fingerprint(self) -> dict[str, Any]:
+        """Under a budget in seconds, all that decides the speed also decides the model."""
+        found = self.environment()
+        speed = ["device_name", "threads", "processes"] if self.settings.max_seconds else []
+        hardware = [found[key] for key in ["device", *speed]]
+        return {"trainer.precision": found["precision"], "hardware": hardware}
+
+    def environment(self) -> dict[str, Any]:
+        return {
+            "torch": str(torch.__version__),
+            "device": self.device.type,
+            "device_name": device_name(self.device),
+            "precision": choose_precision(self.settings.precision, self.device),
+            "processes": process_count(),
+            "threads": torch.get_num_threads(),
+        }
+
+    def join_processes(self, first_one_trains: bool) -> bool:
+        distributed.connect(self.device)
+        return bool(distributed.highest(first_one_trains)[0])
+
+    def fork(
+        self, parent: Path, changed: set[str], tokenizer: Tokenizer, train: np.ndarray
+    ) -> Fork:
+        if fixed := sorted(key for key in changed if key.startswith(FIXED_IN_A_FORK)):
+            raise UserError(f"{fixed[0]} changes the model, or what its checkpoint means")
+        if not (parent / CHECKPOINT).exists():
+            return super().fork(parent, changed, tokenizer, train)
+        tensors, progress, optimizers = read_checkpoint(parent)
+        steps, seconds = self.plan(tokenizer, train)["steps"], self.settings.max_seconds
+        spent = max(progress.step / steps, progress.seconds / seconds if seconds else 0)
+        if spent >= 1:
+            raise UserError(
+                f"it has taken {progress.step:,} steps in {progress.seconds:,.0f} s, which leaves "
+                "nothing of this budget. Give a larger one, such as trainer.max_steps"
+            )
+        # The fork's patience starts afresh, and it validates at each tenth of its own budget.
+        fresh = replace(progress, misses=0, validated_share=spent)
+        return Fork(progress.step, lambda to: write_checkpoint(to, tensors, fresh, optimizers))
+
+
+def _longest_row(model: NeuralModel, chunk: int) -> int:
+    """That the body is given at once, if one that carries its state reads `chunk` tokens."""
+    window = sum(model.windows)
+    return min(chunk, window) if model.body.carries_state else window
