@@ -46,5 +46,22 @@ def job(text_file, tmp_path):
 
 
 @pytest.fixture
+def mine(tmp_path, monkeypatch):
+    """`mine(group, name, class name, source)` writes a module and its config."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(group, name, kind, source, folder="mine"):
+        (tmp_path / folder / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / f"{name}.py").write_text(source)
+        defaults = "defaults: [_neural, _self_]\n" * (group == "model")
+        (tmp_path / folder / group / f"{name}.yaml").write_text(
+            f"{defaults}_target_: {name}.{kind}"
+        )
+        return "--config-dir", folder, f"{group}={name}"
+
+    return write
+
+
+@pytest.fixture
 def train(job):
     return lambda *overrides: lmresearch.train([*job, *overrides])

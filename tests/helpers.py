@@ -1,14 +1,17 @@
 import contextlib
 import io
+import json
 import random
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 
+import lmresearch
 from lmresearch.cli import main
 from lmresearch.config.resolve import CONFIGS
 from lmresearch.corpus import Text
@@ -16,6 +19,7 @@ from lmresearch.evaluation import HeldOut, Residual
 from lmresearch.runs.folder import checksums, read_result
 from lmresearch.support.files import write_json
 
+CASES = Path(__file__).parent / "cases"
 TINY = "model.width=16", "trainer.batch_size=4", "trainer.sequence_length=8", "trainer.device=cpu"
 AWKWARD = "two  spaces\ttab\u00a0nbsp\u2028sep é🐕 e\u0301 "
 AWKWARD += "Привет, мир! 你好。 <eos> </s> <pad>\r\n\n x \n"
@@ -80,6 +84,41 @@ def cli(*arguments, stdin=""):
             status = stop.code or 0
     signal.signal(signal.SIGTERM, handler)
     return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
+
+
+def trained(*arguments, trust=()):
+    """The run that `lmresearch train` makes."""
+    done = cli("train", *arguments)
+    assert done.status == 0, done.err
+    return lmresearch.load(done.out.splitlines()[0], trust)
+
+
+def records(done):
+    assert done.status == 0, done.err
+    return [json.loads(line) for line in done.out.splitlines()]
+
+
+def rows(*arguments):
+    """Of `lmresearch leaderboard`."""
+    done = cli("leaderboard", *arguments, "--format", "json")
+    assert done.status == 0, done.err
+    return json.loads(done.out)
+
+
+@contextlib.contextmanager
+def interrupted_at(step):
+    """The training inside this block is stopped before that step."""
+    from lmresearch.training import Trainer
+
+    original = Trainer._step
+
+    def dying(trainer, batch):
+        if trainer.progress.step == step:
+            raise KeyboardInterrupt
+        return original(trainer, batch)
+
+    with mock.patch.object(Trainer, "_step", dying), contextlib.suppress(KeyboardInterrupt):
+        yield
 
 
 def spawn(*arguments, **settings):

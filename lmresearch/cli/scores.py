@@ -7,7 +7,7 @@ from typing import Any
 from lmresearch.support.console import note
 
 UNKNOWN_NOTED = 0.25  # of the tokens
-RESIDUAL_NOTED = 0.5  # of the bits
+RESIDUAL_NOTED = 0.6  # of the bits
 
 
 def metrics_line(metrics: Mapping[str, Any]) -> str:

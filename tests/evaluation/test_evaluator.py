@@ -121,3 +121,20 @@ def test_blocks_add_up_to_the_whole(train):
 
 def test_overlap_is_the_share_of_bytes_in_repeated_lines():
     assert overlap(Text(b"abc\nde\n"), [Text(b"abc\nxyz"), Text(b"d\n")]) == [0.5, 0]
+
+
+def test_the_metrics_of_a_text_and_of_its_start_by_hand():
+    train = "ab cd\n" * 9
+    text = held_out(fitted(Word(), train), train, "ab cd\nab xyzzy  cd\n")
+    whole, start = (measure(text.scored_with(np.full(n, 2.0))) for n in (7, 3))
+    residual = text.residual_bits.sum()
+    assert (whole["bits"], whole["bytes"], whole["unknown_rate"]) == (14, 19, 1 / 7)
+    assert whole["bits_per_byte"] == pytest.approx((14 + residual) / 19)
+    assert whole["residual_share"] == pytest.approx(residual / (14 + residual))
+    assert (start["bits"], start["bytes"]) == (6, 6) and start["residual_bits"] < 1 < residual
+
+
+def test_blocks_are_equal_shares_of_the_bytes():
+    text = "a" * 99 + "\n" + "a\n" * 50
+    blocks = held_out(fitted(Word(), text), text, text).blocks
+    assert (blocks.tokens[:50].sum(), blocks.tokens[50:].sum()) == (2, 100)

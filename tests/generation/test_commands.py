@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import TINY, cli, prose
+from helpers import TINY, cli, prose, records
 
 import lmresearch
 from lmresearch import UserError
@@ -36,11 +36,6 @@ def run(request, text_file, tmp_path_factory):
     return lmresearch.train(
         ["data=text", f"data.path={text_file}", f"output_dir={folder}", *KINDS[request.param]]
     )
-
-
-def records(done):
-    assert done.status == 0, done.err
-    return [json.loads(line) for line in done.out.splitlines()]
 
 
 def test_score_takes_each_line_on_its_own(run):

@@ -8,7 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import TINY, cli, prose
+from helpers import TINY, cli, prose, rows
 
 import lmresearch
 from lmresearch.leaderboard.statistics import interval, resampled
@@ -31,12 +31,6 @@ def runs(text_file, tmp_path_factory):
     ]:
         lmresearch.train(["data=text", f"data.path={text_file}", f"output_dir={folder}", *settings])
     return folder
-
-
-def rows(*arguments):
-    done = cli("leaderboard", *arguments, "--format", "json")
-    assert done.status == 0, done.err
-    return json.loads(done.out)
 
 
 def test_rows_are_ranked_by_validation_bits_per_byte_with_seeds_pooled(runs):
@@ -70,15 +64,18 @@ def test_intervals_are_against_the_best_or_a_baseline(runs):
     )
 
 
-def test_the_interval_covers_the_truth_and_gains_from_pairing():
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_the_interval_covers_the_truth_and_gains_from_pairing(seeds):
     random, covered = np.random.default_rng(0), 0
     for _ in range(200):
         difficulty = random.normal(0, 100, 100)
-        a, b = (difficulty + random.normal(0, 1, 100) + random.normal(0, 0.2, (5, 1)) for _ in "ab")
+        a, b = (
+            difficulty + random.normal(0, 1, 100) + random.normal(0, 0.2, (seeds, 1)) for _ in "ab"
+        )
         low, high = interval(resampled(a, 0) - resampled(b, 1))
         covered += low < 0 < high
-        assert high - low < 200
-    assert 0.89 < covered / 200 < 0.99
+        assert high - low < 400
+    assert 0.93 < covered / 200 < 1
 
 
 def test_filter_and_sort(runs):
@@ -163,3 +160,7 @@ def test_the_page_draws_its_charts_and_sorts_in_a_browser(runs, tmp_path):
     assert len(sizes) == 7 and sizes == sorted(sizes)
     assert body.count("js-plotly-plot") == 3 and body.count('class="point"') > 12
     assert "<title>Language model leaderboard</title>" in dom and "&lt;img src=x&gt;" in body
+
+
+def test_the_interval_leaves_out_a_fortieth_on_each_side():
+    assert interval(np.arange(2000.0)) == (50, 1949)

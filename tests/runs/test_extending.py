@@ -1,52 +1,160 @@
-import re
-import shlex
-import sys
+"""A user's own classes, beyond the examples in the docs."""
+
+import shutil
 from pathlib import Path
 
 import pytest
-from helpers import TINY, cli, spawn
+import torch
+from helpers import TINY, cli, interrupted_at, rows, spawn, trained
 
 import lmresearch
 
-PAGE = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
-CELL, SMOOTHER = re.findall(r"```python\n(.*?)```", PAGE, re.S)
+CELL = """
+import torch
+from lmresearch.models.neural import Cell, Linear
+class MyCell(Cell):
+    def build(self):
+        self.layer = Linear(2 * self.width, self.width)
+    def step(self, x, state):
+        h = torch.tanh(self.layer(torch.cat([x, *state], 1)))
+        return h, (h,)
+"""
+SHORT = *TINY, "trainer.max_steps=12"
 
 
-@pytest.fixture
-def mine(tmp_path, monkeypatch):
-    """`mine(group, name, class name, source)` writes a module and its config."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", [*sys.path])
-
-    def write(group, name, kind, source):
-        (tmp_path / "mine" / group).mkdir(parents=True)
-        (tmp_path / f"mine/{name}.py").write_text(source)
-        (tmp_path / f"mine/{group}/{name}.yaml").write_text(f"_target_: {name}.{kind}\n")
-        return "--config-dir", "mine", f"{group}={name}"
-
-    return write
-
-
-def test_the_docs_page_works_as_written(mine):
-    mine("model", "minimal", "MinimalGate", CELL)
-    Path("mine/model/minimal.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1])
-    for command in re.search(r"```sh\n(.*?)```", PAGE, re.S)[1].splitlines():
-        assert (done := cli(*shlex.split(command)[1:])).status == 0, done.err
-    assert "pydocs-word-minimal" in done.out
-    (folder,) = Path("outputs").glob("*minimal*")
-    assert "--trust minimal" in cli("sample", folder).err
-    assert cli("sample", folder, "--trust", "minimal").status == 0
+def test_a_run_is_scored_by_the_code_that_trained_it(mine, job, text_file, monkeypatch):
+    sources = {"tanh": CELL, "sigmoid": CELL.replace("tanh", "sigmoid")}
+    runs = {
+        name: trained(*job, *SHORT, *mine("model", "cell", "MyCell", source, name))
+        for name, source in sources.items()
+    }
+    assert runs["tanh"].result["test"] != runs["sigmoid"].result["test"]
+    assert (runs["tanh"].folder / "source/cell.py").read_text() == CELL
+    Path("tanh/cell.py").write_text(CELL + "HARMLESS = 1\n")
+    monkeypatch.chdir("tanh")
+    board = runs["tanh"].folder.parent, "--evaluate", text_file, "--trust", "cell"
+    assert [row["runs"] for row in rows(*board)] == [[str(runs["tanh"].folder)]]
+    assert "is not the code that trained" in cli("leaderboard", *board).out
+    fork = cli("resume", runs["sigmoid"].folder, "trainer.max_steps=20", "--trust", "cell")
+    assert "is not the code that trained" in fork.err
 
 
-def test_a_smoother_of_ones_own_and_a_broken_one(mine, job):
-    imports = "from dataclasses import dataclass\nfrom lmresearch.models.ngram import *\n"
-    assert (
-        cli("check", *job, *mine("smoothing", "dirichlet", "Dirichlet", imports + SMOOTHER)).status
-        == 0
+def test_a_body_without_state_is_scored_as_it_was_trained(mine, job):
+    source = """
+import torch
+from lmresearch.models.neural import Body
+class Mean(Body):
+    carries_state = False
+    def forward(self, tokens, state):
+        time = torch.arange(1, tokens.shape[1] + 1, device=tokens.device)
+        return self.embed(tokens).cumsum(1) / time[:, None], state
+"""
+    arguments = *job, *SHORT, *mine("model", "mean", "Mean", source), "optimizer=adamw"
+    protocol = trained(*arguments).result["protocol"]
+    assert (protocol["context_tokens"], protocol["stride"]) == (8, 4)
+    assert cli("check", *arguments).status == 0
+
+
+def test_a_hybrid_may_hold_a_mixer_that_keeps_no_cache(mine, job):
+    source = """
+import torch
+from lmresearch.models.neural import Transformer
+class Sum(torch.nn.Module):
+    def forward(self, x, state):
+        return x.cumsum(1), ()
+class Hybrid(Transformer):
+    def mixer(self, layer):
+        return Sum() if layer else super().mixer(layer)
+"""
+    hybrid = mine("model", "hybrid", "Hybrid", source)
+    assert cli("check", *job, *SHORT, *hybrid, "model.layers=2").status == 0
+
+
+def test_unused_and_untied_parameters_are_named(mine, job):
+    source = """
+import torch
+from lmresearch.models.neural import Body, Linear
+class Own(Body):
+    def build(self):
+        self.table, self.spare = torch.nn.Embedding(self.vocab_size, self.width), Linear(2, 2)
+    def forward(self, tokens, state):
+        return self.table(tokens), state
+"""
+    said = cli("check", *job, *SHORT, *mine("model", "own", "Own", source)).err
+    assert "does not depend on embedding.weight, spare.weight, spare.bias" in said
+    assert "not tied to table.weight" in said
+
+
+def test_a_head_with_logits_of_its_own_is_trained_and_scored_by_them(mine, job):
+    source = """
+from lmresearch.models.neural import Head
+class Capped(Head):
+    def logits(self, hidden):
+        return 5 + super().logits(hidden).tanh()
+"""
+    done = cli("check", *job, *SHORT, "model=gru", *mine("head", "capped", "Capped", source))
+    assert done.status == 0, done.out
+
+
+def test_an_optimizer_with_integers_and_group_state_resumes_exactly(mine, job, tmp_path):
+    source = """
+import collections, dataclasses, torch
+from lmresearch.training import Optimizer
+class Odd(torch.optim.Optimizer):
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            group["boost"] = group.get("boost", 1.0) * 1.1
+            for p in group["params"]:
+                state = self.state[p]
+                state["step"] = state.get("step", 0) + 1
+                state.setdefault("recent", collections.deque(maxlen=2)).append(p.grad.clone())
+                p -= group["lr"] * group["boost"] * sum(state["recent"]) / state["step"]
+@dataclasses.dataclass(kw_only=True)
+class Mine(Optimizer):
+    lr: float = 1.0
+    def build(self, network, dtype):
+        return [Odd(network.parameters(), {"lr": self.lr})]
+"""
+    odd = mine("optimizer", "odd", "Mine", source)
+    arguments = *job, *SHORT, "model=rnn", *odd, "trainer.checkpoint_every_steps=3"
+    unbroken = trained(*arguments, f"output_dir={tmp_path / 'unbroken'}")
+    with interrupted_at(7):
+        assert cli("train", *arguments).status == 130
+    torch.testing.assert_close(
+        *(run.model.network.weights() for run in (trained(*arguments), unbroken)), atol=0, rtol=0
     )
-    Path("mine/generous.py").write_text(imports + SMOOTHER.replace("reserved=", "reserved=2 * "))
-    done = cli("check", *job, "--config-dir", "mine", "smoothing._target_=generous.Dirichlet")
+
+
+def test_a_setting_that_an_upgrade_adds_does_not_fork_a_resumed_run(mine, job, tmp_path):
+    with interrupted_at(7):
+        cli("train", *job, *SHORT, *mine("model", "cell", "MyCell", CELL))
+    newer = CELL.replace("    def build", "    gain: float = 1.0\n    def build")
+    Path("cell.py").write_text(newer)
+    shutil.rmtree("mine")
+    (folder,) = tmp_path.glob("runs/*")
+    assert cli("resume", folder, "--trust", "cell").status == 0
+    result = lmresearch.load(folder).result
+    assert [*tmp_path.glob("runs/*")] == [folder] and result["status"] == "finished"
+    assert result["settings"]["model.gain"] == 1 and result["parent"] is None
+
+
+def test_check_fails_a_generous_smoother_and_a_tokenizer_that_hides_what_it_drops(mine, job):
+    source = """
+from lmresearch.models.ngram import WittenBell
+from lmresearch.tokenizers import Word
+class Generous(WittenBell):
+    def estimate(self, level):
+        kept, reserved = super().estimate(level)
+        return kept, 2 * reserved
+class Hiding(Word):
+    def analyse(self, block):
+        return super().analyse(block)._replace(dropped={})
+"""
+    done = cli("check", *job, *mine("smoothing", "bad", "Generous", source))
     assert done.status == 1 and "FAILED  probabilities sum to 1" in done.out
+    done = cli("check", *job, *mine("tokenizer", "bad", "Hiding", source))
+    assert done.status == 1 and "FAILED  the tokenizer reports" in done.out
 
 
 def test_a_tokenizer_of_ones_own(mine, job):

@@ -3,11 +3,10 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import yaml
-from helpers import TINY, curves, options, prose, vouch_for
+from helpers import TINY, curves, prose, vouch_for
 from tensorboard.backend.event_processing.data_provider import MultiplexerDataProvider
 from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 from tensorboard.plugins.base_plugin import TBContext
@@ -16,7 +15,6 @@ from werkzeug.test import Client
 
 import lmresearch
 from lmresearch import UserError
-from lmresearch.config.compose import IsSweep, compose
 from lmresearch.pipeline import identity
 from lmresearch.pipeline.source_code import parse
 from lmresearch.training import Trainer
@@ -250,30 +248,3 @@ def test_count_models_never_import_torch(job):
         "lmresearch.train(sys.argv[1:]).evaluate(); assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program, *job]).returncode == 0
-
-
-@pytest.mark.parametrize("name", options("experiment"))
-def test_every_experiment_composes(name):
-    try:
-        assert compose([f"experiment={name}"])["model"].settings
-    except IsSweep:
-        assert compose([f"experiment={name}", "hydra.mode=RUN"])["model"].settings
-
-
-def test_an_experiments_values_hold_for_its_own_options_and_yield_to_the_command_line():
-    def setting(key, *overrides):
-        return compose(["experiment=ptb_example", *overrides]).flat_settings()[key]
-
-    assert (setting("optimizer.lr"), setting("optimizer.lr", "optimizer.lr=3")) == (20, 3)
-    assert setting("optimizer.lr", "optimizer=adamw") < 0.1
-    assert (setting("model.width"), setting("model.width", "model=transformer")) == (200, 128)
-
-
-def test_the_users_configs_come_first_and_their_keys_are_checked(tmp_path):
-    (tmp_path / "experiment").mkdir()
-    file = Path(tmp_path / "experiment/ptb_example.yaml")
-    file.write_text("# @package _global_\nmodel: {order: 2}\n")
-    assert compose(["experiment=ptb_example"], tmp_path)["model"].settings["order"] == 2
-    file.write_text("# @package _global_\ntrainer: {max_stepz: 2}\n")
-    with pytest.raises(UserError, match=r"Did you mean trainer\.max_steps"):
-        compose(["experiment=ptb_example"], tmp_path)

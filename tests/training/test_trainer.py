@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import time
@@ -6,14 +7,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY, curves, options, spawn
+from helpers import TINY, curves, interrupted_at, options, spawn
 from safetensors.torch import load_file
 
 import lmresearch
 from lmresearch.config.compose import compose
 from lmresearch.support.errors import Diverged
 from lmresearch.training import Trainer, TrainerSettings
-from lmresearch.training.optimizers import orthogonalised
+from lmresearch.training.optimizers import Muon, _Muon, orthogonalised
 
 LSTM = "model=lstm", *TINY
 
@@ -169,15 +170,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, tmp_path, monkeypatch, var
         "trainer.log_every_steps=3",
     )
     unbroken = train(*job, f"output_dir={tmp_path / 'unbroken'}")
-    step = Trainer._step
-
-    def dying(trainer, batch):
-        if trainer.progress.step == 13:
-            raise KeyboardInterrupt
-        return step(trainer, batch)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "_step", dying)
+    with interrupted_at(13):
         train(*job)
     resumed = train(*job)
     assert identical(weights(resumed), weights(unbroken))
@@ -207,3 +200,78 @@ def test_signals_lose_nothing(job, train, tmp_path):
         saved = checkpoint.stat().st_mtime_ns
     shutil.move(folder, tmp_path / "moved")
     assert identical(weights(lmresearch.resume(tmp_path / "moved")), weights(unbroken))
+
+
+def settings_of(*overrides):
+    return compose(["model=lstm", *overrides])["trainer"].build(TrainerSettings)
+
+
+def test_the_cosine_is_half_a_period():
+    settings = settings_of("trainer.schedule=cosine", "trainer.decay=1")
+    assert settings.lr_scale(1 / 3, 1 / 3) == pytest.approx(0.75)
+
+
+def test_dropout_is_interpolated_on_a_log_scale():
+    settings = settings_of("trainer.dropout_by_bytes=[[100,0.4],[10000,0.0]]")
+    assert [settings.dropout_for(size) for size in (10, 1000, 10**6)] == [0.4, 0.2, 0]
+
+
+def test_an_untrained_network_is_the_unigram_model_and_its_loss_is_in_bits(train):
+    still = "model.init_range=1e-9", "optimizer=sgd", "optimizer.lr=1e-30", "trainer.max_epochs=1"
+    run = train(
+        *LSTM,
+        *still,
+        "trainer.batch_size=64",
+        "trainer.precision=fp32",
+        "trainer.log_every_steps=999",
+        "trainer.validate_every_steps=epoch",
+    )
+    unigram = train("model.order=1", "smoothing=add_k", "smoothing.k=1")
+    for tag in "train/bits_per_token", "test/bits_per_token":
+        assert curves(run.folder)[tag][0][1] == pytest.approx(
+            curves(unigram.folder)[tag][0][1], rel=1e-4
+        )
+
+
+def test_the_weight_average_moves_by_one_minus_the_decay(train):
+    def after(steps):
+        run = train(
+            *LSTM,
+            "trainer.average_decay=0.1",
+            "trainer.schedule=constant",
+            f"trainer.max_steps={steps}",
+        )
+        tensors = load_file(run.folder / "checkpoint.safetensors")
+        return tensors["averaged/head.bias"], tensors["weights/head.bias"]
+
+    (before, _), (averaged, latest) = after(2), after(3)
+    torch.testing.assert_close(averaged, 0.1 * before + 0.9 * latest)
+
+
+@pytest.mark.parametrize(("shape", "scale"), [((32, 8), 2), ((8, 32), 1)])
+def test_muon_scales_a_tall_matrix_by_its_aspect(shape, scale):
+    weight = torch.nn.Parameter(torch.zeros(shape))
+    weight.grad = torch.randn(shape)
+    expected = -scale * orthogonalised(weight.grad[None], 5)[0]
+    _Muon([{"params": [weight]}], Muon(lr=1), torch.float32).step()
+    torch.testing.assert_close(weight.data, expected, atol=1e-4, rtol=0)
+
+
+def test_a_checkpoint_reaches_the_disk_before_it_replaces_the_last(train, monkeypatch):
+    synced = []
+    monkeypatch.setattr("os.fsync", lambda file: synced.append(Path(file.name).name))
+    train(*LSTM, "trainer.max_steps=1")
+    assert any(name.startswith(".checkpoint.safetensors") for name in synced)
+
+
+def test_bf16_runs_without_its_instructions_and_ends_with_the_scores(job):
+    settings = (
+        *LSTM,
+        "model.width=256",
+        "trainer.precision=bf16",
+        "trainer.max_steps=2",
+        "trainer.batch_size=32",
+    )
+    process = spawn("train", *job, *settings, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    out, err = process.communicate()
+    assert process.returncode == 0 and "bits/byte" in out and "leaked" not in err, err
