@@ -1,6 +1,7 @@
 """The functions at the top of the package."""
 
 import os
+import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,13 +18,13 @@ __all__ = ["UserError", "load", "mix", "resume", "train"]
 
 def train(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Run:
     """One job of `lmresearch train`. A finished run of the same identity is returned as it is."""
-    with _environment_restored():
+    with _process_restored():
         return train_job(compose(overrides, config_dir))
 
 
 def resume(folder: str | Path, overrides: Sequence[str] = (), trust: Sequence[str] = ()) -> Run:
     """Finish a run or, if `overrides` change its settings, go on from it in a new one."""
-    with _environment_restored():
+    with _process_restored():
         return resume_run(load(folder, trust), overrides)
 
 
@@ -41,12 +42,13 @@ def load(folder: str | Path, trust: Sequence[str] = ()) -> Run:
 
 
 @contextmanager
-def _environment_restored() -> Iterator[None]:
-    """torch and Triton set variables of their own when they are first used."""
-    before = {*os.environ}
+def _process_restored() -> Iterator[None]:
+    """On their first use, torch and Triton set environment variables, and rich calls `random`."""
+    before, random_state = {*os.environ}, random.getstate()
     try:
         yield
     finally:
+        random.setstate(random_state)
         for name in os.environ.keys() - before:
             if name.startswith(("TORCHINDUCTOR_", "TRITON_", "KMP_")):
                 del os.environ[name]

@@ -31,7 +31,8 @@ def follow(title):
             continue
         for command in block.splitlines():
             words = [*(glob.glob(w) if "*" in w else [w]) for w in shlex.split(command)[1:]]
-            assert (done := cli(*words)).status == 0, done.err
+            done = cli(*words)
+            assert done.status == 0, done.err
     return words, done.out
 
 

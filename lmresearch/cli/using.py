@@ -64,7 +64,7 @@ def score(
     """
     loaded, impossible = lmresearch.load(run, trust), 0
     for lines in read_lines(file, loaded.tidy, encoding):
-        records = [*loaded.scorer.score(lines, loaded.typed(prompt), explain, by_token=json)]
+        records = [*loaded.scorer.score(lines, loaded.normalised(prompt), explain, by_token=json)]
         impossible += [record["bits"] for record in records].count(math.inf)
         if explain and not json:
             _explain(records)

@@ -50,20 +50,22 @@ def resolve(composed: DictConfig, hydra: Any) -> Job:
             wanted = "model=arpa" if key == "model.path" else "data=text"
             raise UserError(f"{unread[key]} does not read {key}. Add {wanted}.")
         note(f"Note: {unread[key]} does not read {key}.")
-    return completed(replace(job, components={group: job[group] for group in read}, typed=typed))
+    return validated(
+        replace(job, components={group: job[group] for group in read}, overridden=typed)
+    )
 
 
-def completed(job: Job) -> Job:
+def validated(job: Job) -> Job:
     """Validate each setting, fill in those that follow from others, and mark the unused."""
     asked = job.with_components(*(_with_full_paths(c.checked()) for c in job.components.values()))
     estimator = estimator_class(job["model"])
     job = estimator.resolve(asked)
     unused, before = estimator.unused_settings(job), asked.flat_settings()
-    for key in sorted(job.typed & unused.keys()):
+    for key in sorted(job.overridden & unused.keys()):
         note(f"Note: {key} has no effect with {unused[key]}.")
     for key, value in job.flat_settings().items():
         if value != before.get(key, value) and key not in unused:
-            note(f"Note: {key} is changed to {value}, to fit the model.")
+            note(f"Note: {key} is changed to {value}, to agree with the other settings.")
     return replace(job, unused=frozenset(unused))
 
 

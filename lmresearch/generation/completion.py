@@ -1,68 +1,71 @@
 """The likeliest next words, as whole words under any tokenizer."""
 
 import codecs
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import lru_cache
-from itertools import islice, product
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
-from lmresearch.corpus import Block
-from lmresearch.generation.scoring import Scorer
 from lmresearch.models import LanguageModel
-from lmresearch.tokenizers import Encoding, Tokenizer, Word
-from lmresearch.tokenizers.lexicon import is_word
+from lmresearch.tokenizers import Tokenizer, Word
+from lmresearch.tokenizers.lexicon import JOINERS, Lexicon, is_word
 from lmresearch.tokenizers.splitting import DIGITS, LETTERS
 
 CONTEXT_TOKENS = 256  # of the text, that the search over subwords reads
 MAX_WORD_TOKENS = 24
-JOINERS, MAX_JOINERS = "'’-_", 3  # as in don't and mother-in-law
+MAX_JOINERS = 3  # in one word
 PART, JOINER = f"[{LETTERS}{DIGITS}]", f"[{regex.escape(JOINERS)}]"
 # A word, then a joiner at the very end, after which the word may go on.
 WORD = regex.compile(rf"({PART}+(?:{JOINER}{PART}+)*|)((?<=.){JOINER}\Z)?")
 
 
-def complete(scorer: Scorer, text: str, top: int) -> list[tuple[str, float]]:
+def complete(
+    model: LanguageModel, tokenizer: Tokenizer, lexicon: Lexicon, text: str, top: int
+) -> list[tuple[str, float]]:
     """(word, probability) for the word after `text`, whose own last word is taken as whole."""
-    model, tokenizer = scorer.model, scorer.tokenizer
-    if not isinstance(tokenizer, Word):
+    if not isinstance(tokenizer, Word) or not lexicon.compounds:
         return next_words(model, tokenizer, text, top)
-    # This tokenizer may cut a word at a joiner. Move each such word's chance from its first part.
+    # This tokenizer cuts "don't" in three. Move its probability from "don" to the whole word.
+    following = _compounds(tokenizer, lexicon)
     found: Any = Counter(dict(next_words(model, tokenizer, text, max(2 * top, 20))))
-    context, growing = tokenizer.encode(text)[-CONTEXT_TOKENS:], dict(found)
-    joiners, spellings = _joiners(scorer, [*found][:1]), _spellings(tokenizer)
-    lone_joiners = tokenizer.encode(JOINERS)
-    for _ in range(MAX_JOINERS if joiners else 0):
-        floor = found.most_common(top)[-1][1] / 100
-        paths = [Path(context + tokenizer.encode(w), p, w.encode()) for w, p in growing.items()]
-        joined = [
-            Path([*path.tokens, token], row[token] * tight, path.spelled + spellings[token])
+    context, spellings = tokenizer.encode(text)[-CONTEXT_TOKENS:], _spellings(tokenizer)
+    floor = min((p for _, p in found.most_common(top)), default=0) / 100
+
+    def grown(paths: list[Hypothesis], key_tokens: int) -> list[Hypothesis]:
+        """Each path with each token that follows its last `key_tokens` inside a compound."""
+        paths = [path for path in paths if (*path.tokens[-key_tokens:],) in following]
+        return [
+            Hypothesis([*path.tokens, token], float(row[token]), path.spelled + spellings[token])
             for path, row in zip(paths, _extended(model, tokenizer, paths), strict=True)
-            for token, tight in joiners.items()
-            if row[token] * tight > floor
+            for token in following[(*path.tokens[-key_tokens:],)]
+            if row[token] > floor
         ]
-        growing = {}
-        for path, row in zip(joined, _extended(model, tokenizer, joined), strict=True):
-            row[_closing(tokenizer)] = row[lone_joiners] = 0
-            found[path.spelled.decode()[:-1]] -= float(row.sum())
-            for token in np.flatnonzero(row > floor):
-                growing[(path.spelled + spellings[token]).decode()] = float(row[token])
-        found.update(growing)
-        growing = dict(Counter(growing).most_common(2 * top))
+
+    paths = [
+        Hypothesis(context + tokenizer.encode(word), p, word.encode()) for word, p in found.items()
+    ]
+    for _ in range(MAX_JOINERS):
+        for path in (paths := grown(grown(paths, 1), 2)):
+            ending = spellings[path.tokens[-2]] + spellings[path.tokens[-1]]
+            found[path.spelled.removesuffix(ending).decode()] -= path.probability
+            found[path.spelled.decode()] += path.probability
     return [(word, p) for word, p in found.most_common(top) if p > 0]
 
 
-def _joiners(scorer: Scorer, words: list[str]) -> dict[int, float]:
-    """Each joiner that is a token of its own, with the chance that no space is beside it."""
-    chances = {}
-    for joiner, word in product(JOINERS, words):
-        ids, dropped = scorer.tokenizer.analyse(Block.of(word + joiner + word))
-        if len(ids) == 3 and ids[1] != scorer.tokenizer.unk:
-            gap_bits = scorer.residual.bits(Encoding(ids, {"gap": dropped["gap"]}))
-            chances[int(ids[1])] = 2 ** -gap_bits[1:].sum()
-    return chances
+def _compounds(tokenizer: Tokenizer, lexicon: Lexicon) -> dict[tuple[int, ...], set[int]]:
+    """The joiners that follow each word, and the words that follow each word and joiner."""
+    is_compound = regex.compile(f"{PART}+{JOINER}{PART}+").fullmatch
+    texts = filter(
+        is_compound, (text.decode(errors="replace") for text in lexicon.compounds.tolist())
+    )
+    ids, following = tokenizer.encode(" ".join(texts)), defaultdict[tuple[int, ...], set[int]](set)
+    for word, joiner, other in zip(ids[0::3], ids[1::3], ids[2::3], strict=False):
+        following[word,].add(joiner)
+        following[word, joiner].add(other)
+    return following
 
 
 def next_words(
@@ -83,9 +86,9 @@ def next_words(
     return [(word, p) for word, p in found.most_common(top) if p]
 
 
-class Path(NamedTuple):
+class Hypothesis(NamedTuple):
     tokens: list[int]
-    chance: float
+    probability: float
     spelled: bytes  # past the end of the text
 
 
@@ -102,12 +105,12 @@ def _search(
     found: Any = Counter()
     paths = _beginnings(model, tokenizer, context)
     for _ in range(MAX_WORD_TOKENS):
-        open_paths: list[Path] = []
+        open_paths: list[Hypothesis] = []
         for path in paths:
             word, ended, _ = _parsed(path.spelled)
             if spaced or path.spelled[:1] in (b"", b" "):
                 if word and ended:  # a token may hold the end of the word, and more
-                    found[word] += path.chance
+                    found[word] += path.probability
                 elif not ended and len(open_paths) < beam:
                     open_paths.append(path)
         if not open_paths:
@@ -122,7 +125,7 @@ def _search(
         best = np.flatnonzero(p > floor)
         best = best[np.argsort(-p.flat[best], kind="stable")[: 4 * beam]]
         paths = [
-            Path(
+            Hypothesis(
                 [*open_paths[row].tokens, token],
                 float(p[row, token]),
                 open_paths[row].spelled + spellings[token],
@@ -132,9 +135,14 @@ def _search(
     return found
 
 
-def _beginnings(model: LanguageModel, tokenizer: Tokenizer, context: list[int]) -> list[Path]:
+def _beginnings(model: LanguageModel, tokenizer: Tokenizer, context: list[int]) -> list[Hypothesis]:
     """The text as it is and, where tokens span spaces, with a last token that runs on past it."""
-    spellings, paths, tail, before = _spellings(tokenizer), [Path(context, 1.0, b"")], b"", 1.0
+    spellings, paths, tail, before = (
+        _spellings(tokenizer),
+        [Hypothesis(context, 1.0, b"")],
+        b"",
+        1.0,
+    )
     for start in reversed(
         range(len(context)) if getattr(tokenizer, "across_spaces", False) else ()
     ):
@@ -145,25 +153,26 @@ def _beginnings(model: LanguageModel, tokenizer: Tokenizer, context: list[int]) 
         if not (before := before * p[context[start]]):
             break
         paths += [
-            Path([*context[:start], token], float(p[token] / before), spelling[len(tail) :])
+            Hypothesis([*context[:start], token], float(p[token] / before), spelling[len(tail) :])
             for token, spelling in enumerate(spellings)
             if spelling.startswith(tail) and spelling != tail
         ]
-    total = sum(path.chance for path in paths)
+    total = sum(path.probability for path in paths)
     return sorted(
-        (path._replace(chance=path.chance / total) for path in paths), key=lambda path: -path.chance
+        (path._replace(probability=path.probability / total) for path in paths),
+        key=lambda path: -path.probability,
     )
 
 
-def _extended(model: LanguageModel, tokenizer: Tokenizer, paths: list[Path]) -> np.ndarray:
-    """The chance of each path with each known token after it."""
+def _extended(model: LanguageModel, tokenizer: Tokenizer, paths: list[Hypothesis]) -> np.ndarray:
+    """The probability of each path with each known token after it."""
     p = np.empty((len(paths), model.vocab_size))
     for length in {len(path.tokens) for path in paths}:
         rows = [row for row, path in enumerate(paths) if len(path.tokens) == length]
         p[rows] = model.step(np.array([paths[row].tokens for row in rows], np.int64))[0]
     if tokenizer.unk is not None:
         p[:, tokenizer.unk] = 0
-    return p * np.array([path.chance for path in paths])[:, None]
+    return p * np.array([path.probability for path in paths])[:, None]
 
 
 def _parsed(data: bytes) -> tuple[str, bool, bool]:

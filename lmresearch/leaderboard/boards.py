@@ -88,7 +88,7 @@ def _seed_groups(entries: list[Entry]) -> list[Group]:
 
     def row(entry: Entry) -> Hashable:
         configuration = entry.result["identity"]["group"], entry.result["author"]
-        repeats[run := (configuration, entry.result["identity"]["run"])] += 1
+        repeats[run := (configuration, entry.result["identity"]["settings"])] += 1
         return configuration, repeats[run]
 
     return _grouped(sorted(entries, key=lambda entry: entry.result["seed"]), row)

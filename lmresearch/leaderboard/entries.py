@@ -13,9 +13,9 @@ import numpy as np
 from safetensors import safe_open
 
 from lmresearch.evaluation.metrics import TEXT_BLOCKS
-from lmresearch.runs.folder import BITS, DAMAGE, RESULT, read_result, require_unchanged
+from lmresearch.runs.folder import BITS, DAMAGE, RESULT, TOKENIZER, read_result, require_unchanged
 from lmresearch.runs.result import SPLITS, Result
-from lmresearch.support.errors import UserError
+from lmresearch.support.errors import UserError, cause
 lazy from lmresearch.corpus.reading import find_files, read_text, tidied
 lazy from lmresearch.runs.run import Run
 
@@ -69,9 +69,7 @@ def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
                 f"{root} is not a folder. Train a model first, or name a folder of runs."
             )
         for folder, children, files in os.walk(root, followlinks=True):
-            # A run's own subfolders, among them a mixture's parts, hold no further rows.
-            is_run = RESULT in files and BITS in files
-            skipped = r"\..*|part-\d+|ngram|source" if is_run else r"\..*"
+            skipped = r"\..*|part-\d+" if TOKENIZER in files else r"\..*"  # a mixture's parts
             children[:] = sorted(child for child in children if not re.fullmatch(skipped, child))
             if (real := os.path.realpath(folder)) in seen:
                 children.clear()
@@ -95,6 +93,6 @@ def rescore(
             scored.append(
                 replace(entry, metrics=metrics, block_bits={"evaluated": score.block_bits})
             )
-        except UserError as error:
-            unranked.append(Unranked(str(entry.folder), "unreadable", str(error)))
+        except Exception as error:  # a user's model or metric may fail in any way
+            unranked.append(Unranked(str(entry.folder), "unreadable", cause(error)))
     return scored

@@ -74,7 +74,7 @@ class Estimator(ABC):
 
     groups: ClassVar[tuple[str, ...]] = "data", "tokenizer", "model"  # of configs that it reads
     is_seeded: ClassVar[bool] = False  # whether `job.seed` changes the model
-    neutral_settings: ClassVar[tuple[str, ...]] = ()  # these change how it runs, not what it gives
+    unhashed_settings: ClassVar[tuple[str, ...]] = ()  # these change how it runs, not what it gives
     job: Job
 
     @abstractmethod
@@ -106,14 +106,10 @@ class Estimator(ABC):
         """What decides the model besides the settings, the text, the seed and the code."""
         return {}
 
-    def vocabulary_fingerprint(self) -> str:
-        """A hash of whatever `fit_tokenizer` reads besides the text."""
-        return ""
-
     def fit_tokenizer(self, tokenizer: Tokenizer, text: Text) -> None:
         tokenizer.fit(text)
 
-    def settle(self, tokenizer: Tokenizer, train_bytes: int) -> None:
+    def resolve_from_data(self, tokenizer: Tokenizer, train_bytes: int) -> None:
         """Fill in, in `self.job`, the settings that depend on the text."""
 
     def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:

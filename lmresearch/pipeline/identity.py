@@ -10,6 +10,7 @@ from lmresearch.runs.result import Identity, Parent
 from lmresearch.support.files import digest
 from lmresearch.support.machine import parallel_map
 from lmresearch.tokenizers import Tokenizer
+from lmresearch.tokenizers.lexicon import Lexicon
 
 # The other `data` settings only say where the text is and how to read it, and the text is hashed.
 HASHED_DATA_SETTINGS = "data.context", "data.tidy", "data.pads_lines"
@@ -18,10 +19,10 @@ HASHED_DATA_SETTINGS = "data.context", "data.tidy", "data.pads_lines"
 def classes_of(estimator: Estimator) -> list[type]:
     """From which all the code that computes a result is reached."""
     parts = estimator.job.components.values()
-    return [HeldOut, type(estimator), *(part.find_class() for part in parts)]
+    return [HeldOut, Lexicon, type(estimator), *(part.find_class() for part in parts)]
 
 
-def deciding_settings(estimator: Estimator) -> dict[str, Any]:
+def hashed_settings(estimator: Estimator) -> dict[str, Any]:
     """Those that can change the result, apart from the seed."""
     job = estimator.job
     settings = job.flat_settings() | {"target_parameters": job.target_parameters}
@@ -29,7 +30,7 @@ def deciding_settings(estimator: Estimator) -> dict[str, Any]:
     return {
         key: value
         for key, value in settings.items()
-        if key not in {*job.unused, *estimator.neutral_settings}
+        if key not in {*job.unused, *estimator.unhashed_settings}
         and (key in HASHED_DATA_SETTINGS or not key.startswith("data."))
     }
 
@@ -41,7 +42,7 @@ def identify(
     settings = [
         texts,
         tokenizer.fingerprint(),
-        deciding_settings(estimator) | estimator.fingerprint(),
+        hashed_settings(estimator) | estimator.fingerprint(),
     ]
     code = code_hash(classes_of(estimator))
     seed = estimator.job.seed if estimator.is_seeded else None

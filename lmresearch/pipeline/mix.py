@@ -38,6 +38,8 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
         key: digest([key != "settings" and code, sorted(r["identity"][key] for r in results)])
         for key in results[0]["identity"]
     }
+    # Two runs of one identity may differ, as under a budget in seconds.
+    identity["run"] = digest([identity["run"], sorted(r["valid"]["bits"] or 0 for r in results)])
     known = {key: results[0][key] for key in INHERITED} | {"identity": identity, "parent": None}
     known["is_seeded"] = any(result["is_seeded"] for result in results)
     with locked(folder := folder_of(job, identity["run"])):

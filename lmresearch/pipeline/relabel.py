@@ -9,6 +9,7 @@ from lmresearch.runs.events import add_final_scalars
 from lmresearch.runs.folder import amend
 from lmresearch.runs.result import SPLITS
 from lmresearch.runs.run import Run, user_metrics
+from lmresearch.support.console import note
 from lmresearch.support.files import strict_json
 from lmresearch.support.job import Job
 
@@ -17,6 +18,8 @@ def relabel(run: Run, asked: Job) -> None:
     """`asked` has the run's identity. The metrics that it names are measured again."""
     result: dict[str, Any] = {**run.result}
     fields: dict[str, Any] = {key: value for key, value in asked.labels.items() if value}
+    if result["author"] and fields.get("author", result["author"]) != result["author"]:
+        note(f"Note: this run's author was {result['author']}, and is now {asked.author}.")
     metrics = {target.rpartition(".")[2]: target for target in [*run.job.metrics, *asked.metrics]}
     stored, job = run.job, replace(run.job, metrics=(*metrics.values(),))
     # The same text may have moved, or be in another kind of file.

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from lmresearch.config.compose import parsed
-from lmresearch.config.resolve import completed, require_known
+from lmresearch.config.resolve import require_known, validated
 from lmresearch.models.estimator import estimator_of
-from lmresearch.pipeline.identity import deciding_settings, identify
+from lmresearch.pipeline.identity import hashed_settings, identify
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.train import Prepared, execute, prepare
 from lmresearch.runs.events import event_files
@@ -30,12 +30,8 @@ def resume(run: Run, overrides: Sequence[str]) -> Run:
     if changes.keys() <= {"name", "author", "tags", "metrics"} and is_finished(run.folder):
         note(f"Already finished: {run.folder}")
         if changes:
-            relabel(
-                run,
-                Job.of(
-                    run.job.config() | dict.fromkeys(run.job.labels) | {"metrics": []} | changes
-                ),
-            )
+            asked = Job.of(changes | {"choices": {}})
+            relabel(run, replace(asked, components=run.job.components))
         return Run(run.folder, run.trust)
     if "parts" in run.result or "identity" not in run.result:
         raise UserError(f"{run.folder} has no training to go on with. Start a new run with train.")
@@ -44,9 +40,7 @@ def resume(run: Run, overrides: Sequence[str]) -> Run:
         _require_same_tokens(run, prepared)
         # Both jobs are read by today's code, so a setting that an upgrade has added is in both.
         before, now = estimator_of(_changed(run, {})), prepared.estimator
-        old, new = (
-            {"seed": e.job.seed * e.is_seeded} | deciding_settings(e) for e in (before, now)
-        )
+        old, new = ({"seed": e.job.seed * e.is_seeded} | hashed_settings(e) for e in (before, now))
         changed = {key for key in old.keys() & new.keys() if old[key] != new[key]}
         if now.job.target_parameters != before.job.target_parameters:
             changed.add("target_parameters")
@@ -67,11 +61,11 @@ def _changed(run: Run, changes: dict[str, Any]) -> Job:
     for key, value in (cleared | changes).items():
         group, _, name = key.rpartition(".")
         (config[group] if group else config)[name] = value
-    return completed(replace(Job.of(config, stored.folders), typed=frozenset(changes)))
+    return validated(replace(Job.of(config, stored.folders), overridden=frozenset(changes)))
 
 
 def _require_same_tokens(run: Run, prepared: Prepared) -> None:
-    if prepared.known["identity"]["texts"] != run.result["identity"]["texts"]:
+    if prepared.result_fields["identity"]["texts"] != run.result["identity"]["texts"]:
         raise UserError(f"The corpus is not that of {run.folder}. Start a new run with train.")
     now = prepared.tokenized.tokenizer.tokens
     if (run.folder / CHECKPOINT).exists() and now.tolist() != run.tokenizer.tokens.tolist():
@@ -82,14 +76,18 @@ def _require_same_tokens(run: Run, prepared: Prepared) -> None:
 
 
 def _in_place(run: Run, prepared: Prepared) -> Prepared:
-    stored, now = run.result["identity"], prepared.known["identity"]
+    stored, now = run.result["identity"], prepared.result_fields["identity"]
     earlier = run.result.get("earlier_code", []) + [stored["code"]] * (
         stored["code"] != now["code"]
     )
     if earlier or now["run"] != stored["run"]:
         # Two versions of the code, or two kinds of hardware, made it, so it pools with no other.
         now |= {"run": stored["run"], "group": stored["run"]}
-    return replace(prepared, folder=run.folder, known=prepared.known | {"earlier_code": earlier})
+    return replace(
+        prepared,
+        folder=run.folder,
+        result_fields=prepared.result_fields | {"earlier_code": earlier},
+    )
 
 
 def _forked(run: Run, prepared: Prepared, changed: set[str]) -> Prepared:
@@ -110,5 +108,5 @@ def _forked(run: Run, prepared: Prepared, changed: set[str]) -> Prepared:
             for file in event_files(run.folder)[-1:]:
                 shutil.copyfile(file, folder / file.name)
             fork.write(folder)
-    known = prepared.known | {"identity": identity, "parent": parent}
-    return replace(prepared, folder=folder, known=known)
+    known = prepared.result_fields | {"identity": identity, "parent": parent}
+    return replace(prepared, folder=folder, result_fields=known)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,12 +15,13 @@ from lmresearch.support.files import atomic, cache_folder, digest, write_json
 
 PACKAGE = Path(__file__).resolve().parents[1]
 DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef
+STANDARD = Path(ast.__file__).resolve().parent
 NOT_HASHED = {"torch", *sys.stdlib_module_names}
 
 
 class Module(NamedTuple):
     source: str
-    syntax: str  # a hash, without comments and docstrings; empty if it only re-exports names
+    syntax: str  # a hash, without comments and docstrings; empty for our lists of exports
     imports: list[tuple[int, str, str, str]]  # the level, the module, the name, and its alias
 
 
@@ -31,73 +33,87 @@ def code_hash(classes: Iterable[type]) -> str:
 
 def copy_user_source(classes: Iterable[type], folder: Path) -> None:
     """Write the user's own files as they were imported. They are for reading, and never loaded."""
-    for name, module in {**_modules(kind) for kind in classes}.items():
-        if module.source:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with atomic(folder / name) as draft:
+    for path, module in {**_modules(kind) for kind in classes}.items():
+        roots = [root for root in _user_folders() if path.is_relative_to(root)]
+        if roots and not path.is_relative_to(PACKAGE) and not _is_installed(path):
+            copy = folder / path.relative_to(max(roots))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with atomic(copy) as draft:
                 draft.write_text(module.source, "utf-8")
 
 
+def _is_installed(path: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & {*path.parts}) or path.is_relative_to(STANDARD)
+
+
+def _user_folders() -> list[Path]:
+    folders = (Path(folder).resolve() for folder in sys.path)
+    return [folder for folder in folders if not _is_installed(folder)]
+
+
 @cache  # so that an edit during a sweep is not credited to the code in memory
-def _modules(kind: type) -> dict[str, Module]:
-    """By their paths below the folder that they come from. Only a user's keep their text."""
-    found: dict[str, Module] = {}
+def _modules(kind: type) -> dict[Path, Module]:
+    """Imports are followed in our package, the user's folders, and the class's own package."""
+    found: dict[Path, Module] = {}
     for base in kind.__mro__:
-        top = base.__module__.partition(".")[0]
-        if top in NOT_HASHED:
+        if (top := base.__module__.partition(".")[0]) in NOT_HASHED:
             continue
         if not (file := getattr(inspect.getmodule(base), "__file__", None)):  # as in a notebook
             codes = (f.__code__ for f in vars(base).values() if inspect.isfunction(f))
             syntax = digest(repr([(code.co_code, code.co_consts, code.co_names) for code in codes]))
-            found[base.__qualname__] = Module("", syntax, [])
+            found[Path(base.__qualname__)] = Module("", syntax, [])
             continue
-        start = Path(file).resolve()
-        root = start.parents[base.__module__.count(".") + (start.stem == "__init__")]
-        is_installed = root.name in ("site-packages", "dist-packages")
-        waiting = [start]
+        waiting, theirs = [start := Path(file).resolve()], _user_folders()
+        homes = {top: [start.parents[base.__module__.count(".") + (start.stem == "__init__")]]}
+        homes[PACKAGE.name] = [PACKAGE.parent]
         while waiting:
-            is_ours = (path := waiting.pop()).is_relative_to(PACKAGE)
-            name = path.relative_to(PACKAGE.parent if is_ours else root).as_posix()
-            if name in found or (
-                is_installed and not is_ours and Path(name).parts[0] != top and path != start
-            ):
-                continue
-            module = _read(path)
-            found[name] = module._replace(source="") if is_ours or is_installed else module
-            for level, imported, member, _ in module.imports:
-                waiting += _files(path, root, level, imported, member)
+            if (path := waiting.pop()) not in found:
+                found[path] = _read(path)
+                for level, module, member, _ in found[path].imports:
+                    others = [] if path.is_relative_to(PACKAGE) else theirs
+                    roots = homes.get(module.partition(".")[0], others)
+                    for root in [path.parents[level - 1]] if level else roots:
+                        waiting += _files(root, module, member)
     return found
 
 
-def _files(importer: Path, root: Path, level: int, module: str, member: str) -> Iterator[Path]:
-    """The files, of ours or below `root`, whose code `from module import member` can use."""
-    parts = [*filter(None, module.split("."))]
-    place = importer.parents[level - 1] if level else root
-    if not level and parts[0] == PACKAGE.name:
-        place, parts = PACKAGE, parts[1:]
-    if not place.is_relative_to(root) and not place.is_relative_to(PACKAGE):
+@cache
+def _our_files(module: str, member: str) -> list[Path]:
+    return [*_files(PACKAGE, module, member)]
+
+
+def _files(place: Path, module: str, member: str) -> Iterator[Path]:
+    """The files below `place` whose code `from module import member` can use."""
+    if place == PACKAGE.parent and module.startswith(f"{PACKAGE.name}."):
+        yield from _our_files(module.partition(".")[2], member)
         return
-    for part in parts:
+    for part in filter(None, module.split(".")):
         place /= part
         if (file := place / "__init__.py").is_file() and _read(file).syntax:
             yield file
-    if (file := place.with_suffix(".py")).is_file():
+    if module and (file := place.with_suffix(".py")).is_file():
         yield file
-    elif member and (place / f"{member}.py").is_file():
-        yield place / f"{member}.py"
-    elif member and (place / member).is_dir() and member != "*":
-        yield from _files(place / "__init__.py", root, 1, member, "")
+    elif member and ((place / f"{member}.py").is_file() or (place / member).is_dir()):
+        yield from _files(place, member, "")
     elif (file := place / "__init__.py").is_file():
-        package = _read(file)
-        origins = [entry for entry in package.imports if entry[3] == member]
-        if package.syntax or not origins:
+        origins = [entry for entry in _read(file).imports if entry[3] == member]
+        if _read(file).syntax or not origins:
             yield file
-        for level, module, name, _ in () if package.syntax else origins:
-            yield from _files(file, root, level, module, name)
+        else:  # one of ours that only re-exports: follow this name alone
+            yield from _files(PACKAGE.parent, *origins[0][1:3])
 
 
 def _read(path: Path) -> Module:
     return _read_ours(path) if path.is_relative_to(PACKAGE) else _parsed(path)
+
+
+@cache
+def _read_ours(path: Path) -> Module:
+    module = _parsed(path)
+    only_exports = path.stem == "__init__" and not re.search(
+        r"^(def|class|try|\w+ =)(?<!__all__ =)", module.source, re.M
+    )
+    return module._replace(syntax="") if only_exports else module
 
 
 def _parsed(path: Path) -> Module:
@@ -110,9 +126,6 @@ def _parsed(path: Path) -> Module:
     memo.parent.mkdir(parents=True, exist_ok=True)
     write_json(memo, module[1:])
     return module
-
-
-_read_ours = cache(_parsed)
 
 
 def parse(source: str) -> Module:
@@ -130,9 +143,7 @@ def parse(source: str) -> Module:
             imports += [(0, alias.name, "", alias.asname or alias.name) for alias in node.names]
         elif isinstance(node, DOCUMENTED) and ast.get_docstring(node, clean=False) is not None:
             del node.body[0]
-    code = [node for node in tree.body if not isinstance(node, ast.ImportFrom)]
-    only_exports = len(code) < 2 and all(ast.unparse(node).startswith("__all__") for node in code)
-    return Module(source, "" if only_exports else digest(ast.unparse(tree)), imports)
+    return Module(source, digest(ast.unparse(tree)), imports)
 
 
 def _statements(node: ast.AST) -> Iterator[ast.AST]:

@@ -13,6 +13,7 @@ from filelock import FileLock
 from lmresearch.corpus import Block, Text
 from lmresearch.evaluation import Residual
 from lmresearch.models import Estimator
+from lmresearch.pipeline.identity import classes_of, hashed_settings
 from lmresearch.pipeline.source_code import code_hash
 from lmresearch.runs.folder import FITTED, LEXICON, RESIDUAL, TOKENIZER
 from lmresearch.support.files import (
@@ -54,14 +55,13 @@ class Tokenized:
 
 def tokenize(estimator: Estimator, text: Text) -> Tokenized:
     """Fit the job's tokenizer and encode `text`, unless the cache holds the outcome intact."""
-    config = estimator.job["tokenizer"]
-    tokenizer = config.build(Tokenizer)
-    settings = {
-        k: v for k, v in config.settings.items() if f"tokenizer.{k}" not in estimator.job.unused
-    }
-    inputs = [text.sha256, tokenizer.fingerprint(), estimator.vocabulary_fingerprint()]
-    code = code_hash([type(tokenizer), Residual, Lexicon, *[type(estimator)] * bool(inputs[-1])])
-    key = digest([config.target, settings, inputs, code])
+    tokenizer = estimator.job["tokenizer"].build(Tokenizer)
+    settings, classes = hashed_settings(estimator), [type(tokenizer), Residual, Lexicon]
+    if type(estimator).fit_tokenizer is Estimator.fit_tokenizer:
+        settings = {key: value for key, value in settings.items() if key.startswith("tokenizer")}
+    else:  # the model has a say in the vocabulary
+        settings, classes = settings | estimator.fingerprint(), classes_of(estimator)
+    key = digest([settings, text.sha256, tokenizer.fingerprint(), code_hash(classes)])
     folder = cache_folder() / "tokens" / key[:32]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):

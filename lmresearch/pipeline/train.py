@@ -56,7 +56,7 @@ class Prepared:
     tokenized: Tokenized
     metrics: list[Metric]
     folder: Path
-    known: dict[str, Any]  # the fields of its result
+    result_fields: dict[str, Any]  # those that are known before training
 
 
 def train(job: Job) -> Run:
@@ -80,7 +80,7 @@ def prepare(job: Job, parent: Parent | None = None) -> Prepared:
     environment = _environment() | estimator.environment()  # fails early for want of a device
     corpus = job["data"].build(Source).load()
     tokenized = tokenize(estimator, corpus.train)
-    estimator.settle(tokenized.tokenizer, len(corpus.train))
+    estimator.resolve_from_data(tokenized.tokenizer, len(corpus.train))
     identity = identify(estimator, corpus, tokenized.tokenizer, parent)
     known = {
         "identity": identity,
@@ -95,7 +95,7 @@ def prepare(job: Job, parent: Parent | None = None) -> Prepared:
 def execute(prepared: Prepared) -> Run:
     job, folder = prepared.estimator.job, prepared.folder
     if process_rank():
-        _follow(prepared)
+        _run_other_rank(prepared)
     if not folder.exists():
         _mention_older_code(prepared)
     with locked(folder):
@@ -106,7 +106,7 @@ def execute(prepared: Prepared) -> Run:
             relabel(Run(folder, job.modules, job.folders), job)
         else:
             note(f"{'Resuming' if (folder / RESULT).exists() else 'Starting'} {folder}")
-            with writing(folder, job, prepared.known) as result:
+            with writing(folder, job, prepared.result_fields) as result:
                 result |= _fit_and_score(prepared)
     return Run(folder, job.modules, job.folders)
 
@@ -169,7 +169,7 @@ def record(
     return {**fitted.fields, **fields, **model.describe()}
 
 
-def _follow(prepared: Prepared) -> NoReturn:
+def _run_other_rank(prepared: Prepared) -> NoReturn:
     """Under torchrun, do all that the first process does, but write to a scratch folder."""
     if prepared.estimator.join_processes(False):
         with tempfile.TemporaryDirectory() as scratch:
@@ -195,7 +195,7 @@ def _mention_older_code(prepared: Prepared) -> None:
     for other in folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{RESULT}"):
         with suppress(OSError, ValueError, KeyError, TypeError):
             result = json.loads(other.read_bytes())
-            same = result["identity"]["settings"] == prepared.known["identity"]["settings"]
+            same = result["identity"]["settings"] == prepared.result_fields["identity"]["settings"]
             if same and result["status"] != "finished":
                 note(
                     "Note: the code has changed since an unfinished run with these settings. "

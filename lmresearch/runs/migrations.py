@@ -1,4 +1,4 @@
-"""Reading runs of earlier formats. Their files are left as they are."""
+"""Reading runs of earlier formats. Opening one changes none of its files."""
 
 from typing import Any
 

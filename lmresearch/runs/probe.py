@@ -1,4 +1,4 @@
-"""A few tokens and the bits that a run gave them, by which other code of the same name is told."""
+"""A few tokens and the bits that a run gave them, to detect that a user's class has changed."""
 
 from collections.abc import Mapping
 

@@ -147,7 +147,7 @@ class Run:
         """How to read a file so that it is written as the training text is."""
         return tidying_of(self.job["data"].settings)
 
-    def typed(self, text: str) -> str:
+    def normalised(self, text: str) -> str:
         """Text given as an argument, with its accents as the training text has them."""
         return unicodedata.normalize("NFC", text) if self.tidy is tidied else text
 
@@ -158,7 +158,7 @@ class Run:
         if isinstance(lines, str):
             lines = lines.removesuffix("\n").split("\n")
         clean = (self.tidy(line).removesuffix("\n") for line in lines)
-        return [*self.scorer.score(clean, self.typed(prompt), explain)]
+        return [*self.scorer.score(clean, self.normalised(prompt), explain)]
 
     def sample(self, prompt: str = "", tokens: int = 200, **settings: Any) -> str:
         """The prompt and what follows it. The settings are those of `samples`."""
@@ -175,27 +175,33 @@ class Run:
         seed: int | None = None,
     ) -> list[str]:
         settings = tokens, count, temperature, top_k, top_p, seed
-        return generation.sample(self.model, self.tokenizer, self.typed(prompt), *settings)
+        return generation.sample(self.model, self.tokenizer, self.normalised(prompt), *settings)
 
     def complete(self, text: str, top: int = 10) -> list[dict[str, Any]]:
         """The likeliest next words: `word` and `probability`."""
-        words = generation.complete(self.scorer, self.typed(text), _top(top))
+        words = generation.complete(
+            self.model, self.tokenizer, self.lexicon, self.normalised(text), _top(top)
+        )
         return [{"word": word, "probability": probability} for word, probability in words]
 
     def cloze(
         self, line: str, candidates: Sequence[str] = (), top: int = 10
     ) -> list[dict[str, Any]]:
         """The best fillers for `___`: `word`, `probability`, and the line's `bits` and `text`."""
-        fillers = [*map(self.typed, candidates)]
-        return generation.cloze(self.scorer, self.lexicon, self.typed(line), fillers, _top(top))
+        fillers = [*map(self.normalised, candidates)]
+        return generation.cloze(
+            self.scorer, self.lexicon, self.normalised(line), fillers, _top(top)
+        )
 
     def correct(self, line: str, cost: float | None = None, top: int = 5) -> list[dict[str, Any]]:
         """The best versions of a line: `text`, `edit`, `bits` and the edit's `cost`."""
-        return generation.correct(self.scorer, self.lexicon, self.typed(line), cost, _top(top))
+        return generation.correct(self.scorer, self.lexicon, self.normalised(line), cost, _top(top))
 
     def next_token_probabilities(self, text: str = "") -> np.ndarray:
         """The distribution over the vocabulary after `text`, which starts a line."""
-        return self.model.step(np.array([self.tokenizer.encode(self.typed(text))], np.int64))[0][0]
+        return self.model.step(np.array([self.tokenizer.encode(self.normalised(text))], np.int64))[
+            0
+        ][0]
 
     def evaluate(self, path: str | Path | None = None, encoding: str = "utf-8") -> dict[str, Any]:
         """The metrics of `result.json` for a file or, without one, for the run's test text."""

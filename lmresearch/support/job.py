@@ -41,7 +41,7 @@ class Job(General):
     """The general settings, and `job[group]` for each group that the model reads."""
 
     components: Mapping[str, ComponentConfig]
-    typed: frozenset[str] = field(default=frozenset(), compare=False)  # on the command line
+    overridden: frozenset[str] = field(default=frozenset(), compare=False)  # on the command line
     unused: frozenset[str] = frozenset()  # settings that others leave without effect
 
     def __post_init__(self) -> None:
@@ -82,8 +82,8 @@ class Job(General):
         return flat
 
     def shown_settings(self) -> dict[str, Any]:
-        """For a result: without where the files are, and without what was typed in vain."""
-        flat, hidden = self.flat_settings(), UNSHOWN | (self.typed & self.unused)
+        """For a result: without where the files are, or the overrides that have no effect."""
+        flat, hidden = self.flat_settings(), UNSHOWN | (self.overridden & self.unused)
         names = {key: Path(flat[key]).name for key in PATHS if flat.get(key)}
         return {key: value for key, value in (flat | names).items() if key not in hidden}
 

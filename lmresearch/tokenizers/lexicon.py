@@ -9,13 +9,14 @@ from typing import Self
 import numpy as np
 
 from lmresearch.corpus import Block, Text
-from lmresearch.support.string_table import distinct
+from lmresearch.support.string_table import StringTable, distinct
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.base import Tokenizer, most_frequent
 from lmresearch.tokenizers.word import Word
 
 SAMPLE_BLOCKS, SAMPLE_BLOCK_BYTES = 32, 1 << 17
 MAX_WORDS = 30_000
+JOINERS = "'’-_"  # as in don't and mother-in-law
 
 
 def word_splitter(tokenizer: Tokenizer) -> Word:
@@ -30,6 +31,7 @@ def is_word(text: str) -> bool:
 class Lexicon:
     strings: Strings  # the commonest first
     counts: np.ndarray
+    compounds: Strings  # two pieces with a joiner between them, and no space
 
     @classmethod
     def fit(cls, text: Text, tokenizer: Tokenizer) -> Self:
@@ -37,10 +39,18 @@ class Lexicon:
         step = math.ceil(len(text) / SAMPLE_BLOCK_BYTES / SAMPLE_BLOCKS)
         blocks = [*text.blocks(SAMPLE_BLOCK_BYTES)][::step]
         sample = Block(np.concatenate([block.data for block in blocks]))
-        words, ids = distinct(word_splitter(tokenizer).pieces(sample))
+        words, ids = distinct(pieces := word_splitter(tokenizer).pieces(sample))
         counts = np.bincount(ids) * (words.lengths <= 100)
         chosen = most_frequent(counts, 1, MAX_WORDS)
-        return cls(words[chosen], counts[chosen])
+
+        is_joiner = StringTable(Strings.of(mark.encode() for mark in JOINERS)).find(words) >= 0
+        starts, ends = pieces.starts, pieces.ends
+        at = np.flatnonzero(is_joiner[ids[1:-1]]) + 1
+        at = at[(ends[at - 1] == starts[at]) & (ends[at] == starts[at + 1])]
+        at = at[(ends[at + 1] - starts[at - 1] <= 100)]
+        joined, which = distinct(Strings(sample.data, starts[at - 1], ends[at + 1]))
+        compounds = joined[most_frequent(np.bincount(which), 1, MAX_WORDS)]
+        return cls(words[chosen], counts[chosen], compounds)
 
     @cached_property
     def bits(self) -> dict[str, float]:
@@ -57,6 +67,7 @@ class Lexicon:
             "bytes": self.strings.joined(),
             "lengths": self.strings.lengths,
             "counts": self.counts,
+            "compounds": self.compounds.as_lines(),
         }
 
     @classmethod
@@ -65,4 +76,5 @@ class Lexicon:
         strings.require_utf8()
         if counts.shape != (len(strings),) or not (counts > 0).all():
             raise ValueError("the counts do not match the words")
-        return cls(strings, counts)
+        compounds = state.get("compounds", strings.data[:0])  # format 1 has none
+        return cls(strings, counts, Strings.lines(compounds.view(np.uint8)))

@@ -20,7 +20,7 @@ def connect(device: torch.device) -> None:
         atexit.register(dist.destroy_process_group)
 
 
-def highest(*values: float) -> list[float]:
+def all_reduce_max(*values: float) -> list[float]:
     """Each value's maximum over the processes, so that all of them decide alike."""
     if process_count() == 1:
         return [*values]

@@ -41,10 +41,10 @@ FIXED_IN_A_FORK = (
 class NeuralEstimator(Estimator):
     groups = *Estimator.groups, "head", "embedding", "optimizer", "trainer"
     is_seeded = True
-    neutral_settings = (
+    unhashed_settings = (
         *("trainer.device", "trainer.jobs_per_device", "trainer.tokens_on_device"),
         *("trainer.checkpoint_every_steps", "trainer.log_every_steps"),
-        *("target_parameters", "trainer.dropout_by_bytes"),  # `settle` turns these into others
+        *("target_parameters", "trainer.dropout_by_bytes"),  # these only decide other settings
     )
 
     def __init__(self, job: Job) -> None:
@@ -80,7 +80,7 @@ class NeuralEstimator(Estimator):
                 f"Out of memory on {self.device}. Raise trainer.micro_batches, or lower "
                 "trainer.batch_size, trainer.sequence_length or model.width."
             ) from None
-        # A leak may have started with a weight of 0.
+        # Again, since weights that start at 0 can hide a view of the future.
         require_causal(model.body, _longest_row(model, LONGEST_CHUNK))
         model.save(folder)
         log.embeddings(model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer)
@@ -129,7 +129,7 @@ class NeuralEstimator(Estimator):
     def _check(self, trainer: Trainer) -> None:
         body, time = (
             trainer.network.body,
-            _longest_row(trainer.scored, self.settings.sequence_length),
+            _longest_row(trainer.eval_model, self.settings.sequence_length),
         )
         require_causal(body, time)
         for problem in () if self.job["model"].is_ours else parameter_problems(body, time):
@@ -146,7 +146,7 @@ class NeuralEstimator(Estimator):
             unused["trainer.dropout_by_bytes"] = "a given model.dropout"
         return unused | ({"model.width": "target_parameters"} if job.target_parameters else {})
 
-    def settle(self, tokenizer: Tokenizer, train_bytes: int) -> None:
+    def resolve_from_data(self, tokenizer: Tokenizer, train_bytes: int) -> None:
         if self.job["model"].settings["dropout"] is None:
             self.job = self.job.changed("model", dropout=self.settings.dropout_for(train_bytes))
         if target := self.job.target_parameters:
@@ -205,7 +205,7 @@ class NeuralEstimator(Estimator):
 
     def join_processes(self, first_one_trains: bool) -> bool:
         distributed.connect(self.device)
-        return bool(distributed.highest(first_one_trains)[0])
+        return bool(distributed.all_reduce_max(first_one_trains)[0])
 
     def fork(
         self, parent: Path, changed: set[str], tokenizer: Tokenizer, train: np.ndarray
@@ -228,6 +228,6 @@ class NeuralEstimator(Estimator):
 
 
 def _longest_row(model: NeuralModel, chunk: int) -> int:
-    """That the body is given at once, if one that carries its state reads `chunk` tokens."""
+    """The longest sequence in one forward call. A body that carries its state gets `chunk`."""
     window = sum(model.windows)
     return min(chunk, window) if model.body.carries_state else window

@@ -1,6 +1,5 @@
 """Any optimizer's `state_dict` as JSON and tensors, so that a checkpoint needs no pickle."""
 
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,8 +21,6 @@ def pack(value: Any, tensors: dict[str, Tensor]) -> Any:
             return [pack(item, tensors) for item in value]
         case tuple():
             return {"tuple": pack([*value], tensors)}
-        case deque():
-            return {"deque": pack([*value], tensors), "maxlen": value.maxlen}
         case np.generic():
             return value.item()
         case None | int() | float() | str():
@@ -41,8 +38,6 @@ def unpack(packed: Any, tensors: Mapping[str, Tensor]) -> Any:
             return dict(unpack(items, tensors))
         case {"tuple": items}:
             return tuple(unpack(items, tensors))
-        case {"deque": items, "maxlen": maxlen}:
-            return deque(unpack(items, tensors), maxlen)
         case list():
             return [unpack(item, tensors) for item in packed]
     return packed

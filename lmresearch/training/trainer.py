@@ -52,7 +52,7 @@ class Trainer:
     ) -> None:
         self.settings, body = settings, network.body
         self.device = choose_device(settings.device)
-        self.mixed = choose_precision(settings.precision, self.device) == "bf16"
+        self.use_bf16 = choose_precision(settings.precision, self.device) == "bf16"
 
         length = settings.sequence_length
         if not body.carries_state:
@@ -67,11 +67,11 @@ class Trainer:
         self.network = network.to(self.device).train()
         self.parameters: list[Tensor] = [*network.parameters()]
         averaged = copy.deepcopy(network) if settings.average_decay else network
-        optimizers = optimizer.build(network, torch.bfloat16 if self.mixed else torch.float32)
+        optimizers = optimizer.build(network, torch.bfloat16 if self.use_bf16 else torch.float32)
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
         nats = torch.zeros((), device=self.device)
         self.state = TrainingState(network, averaged, optimizers, nats, settings.micro_batches)
-        self.scored = NeuralModel(
+        self.eval_model = NeuralModel(
             averaged, by_line, windows, distributed.shard, distributed.all_reduce
         )
         self.objective = Objective(network)
@@ -96,7 +96,9 @@ class Trainer:
         began, text = time.perf_counter(), (self.batches.tokens, self.batches.seed)
         initialise(self.network, embedding, self.settings.unigram_bias, *text)
         self.state.averaged.load_weights(self.network.weights())
-        (seconds,) = distributed.highest(time.perf_counter() - began)  # the schedule may follow it
+        (seconds,) = distributed.all_reduce_max(
+            time.perf_counter() - began
+        )  # the schedule may follow it
         self.progress.seconds = self.progress.logged_seconds = seconds
 
     def fit(self, valid: np.ndarray, folder: Path, log: Log) -> NeuralModel:
@@ -105,14 +107,14 @@ class Trainer:
         with (
             HeldSignals() as signals,
             progress_bar("training") as show,
-            tf32(self.device, self.mixed),
+            tf32(self.device, self.use_bf16),
         ):
             while not (self.state.best and self._is_over()):
                 began = time.perf_counter()
                 lr, norm = self._step(self.batches[progress.step])
                 if report := progress.step % settings.log_every_steps == 0:
                     norm = norm.cpu()  # the only wait for the device, so it is timed
-                progress.seconds, unsaved, signalled = distributed.highest(
+                progress.seconds, unsaved, signalled = distributed.all_reduce_max(
                     progress.seconds + time.perf_counter() - began,
                     time.monotonic() - saved_at,
                     len(signals.pending),
@@ -138,8 +140,8 @@ class Trainer:
                     saved_at = time.monotonic()
                 if signalled:
                     signals.deliver()
-        self.scored.network.eval().load_weights(self.state.best)
-        return self.scored
+        self.eval_model.network.eval().load_weights(self.state.best)
+        return self.eval_model
 
     def _step(self, batch: Batch) -> tuple[float, Tensor]:
         """One update; returns its learning rate and the gradient's norm."""
@@ -153,7 +155,7 @@ class Trainer:
             carried = carried or self.network.body.initial_state(len(inputs))
             averages_now = i == mine[-1] or self.model is self.objective
             with nullcontext() if averages_now else self.model.no_sync():
-                with torch.autocast(self.device.type, torch.bfloat16, self.mixed):
+                with torch.autocast(self.device.type, torch.bfloat16, self.use_bf16):
                     loss, nats, carried = self.model(inputs, targets, carried)
                 (loss * (process_count() / batch.targets)).backward()
             state.nats += nats
@@ -221,7 +223,7 @@ class Trainer:
 
     def _validate(self, valid: np.ndarray, folder: Path, log: Log) -> None:
         settings, progress, began = self.settings, self.progress, time.perf_counter()
-        bits = -self.scored.log2_probabilities(valid[: settings.validation_tokens])
+        bits = -self.eval_model.log2_probabilities(valid[: settings.validation_tokens])
         progress.validation_seconds += time.perf_counter() - began
         self._require_converging(float(bits.mean()))
         log.validation(progress.step, bits)
@@ -230,9 +232,9 @@ class Trainer:
         if (total := float(bits.sum())) < progress.best_bits:
             progress.best_bits, progress.best_step = total, progress.step
             progress.misses = 0
-            self.state.best = self.scored.network.weights()
+            self.state.best = self.eval_model.network.weights()
             self.best_token_bits = bits
-            self.scored.save(folder)
+            self.eval_model.save(folder)
         else:
             progress.misses += 1
             if settings.schedule == "plateau":

@@ -31,7 +31,7 @@ if __name__ == "__main__":
                 prepared.tokenized.tokenizer, prepared.tokenized.train
             )
             square = torch.randn(
-                2048, 2048, dtype=torch.bfloat16 if trainer.mixed else torch.float32
+                2048, 2048, dtype=torch.bfloat16 if trainer.use_bf16 else torch.float32
             )
             peak = 2 * 2048**3 / seconds(lambda _, x=square: x @ x)
             step = seconds(lambda i, t=trainer: t._step(t.batches[i]))

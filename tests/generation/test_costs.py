@@ -62,7 +62,7 @@ def test_the_cost_shown_includes_the_residual_bits(job, tmp_path):
 
 def test_a_prompt_does_not_run_into_a_mark_on_ptb(corpus, tmp_path):
     corpus("ptb")
-    folder = trained("data=ptb", f"output_dir={tmp_path}").folder
+    folder = trained("data=ptb", "model.order=3", f"output_dir={tmp_path}").folder
     (scored,) = records(
         cli("score", folder, "--prompt", "a loss of", "--json", stdin="$ N million")
     )

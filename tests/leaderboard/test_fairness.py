@@ -5,6 +5,8 @@ import shutil
 import pytest
 from helpers import TINY, cli, prose, rows, trained
 
+import lmresearch
+
 
 @pytest.fixture
 def hidden(tmp_path):
@@ -72,3 +74,9 @@ def test_seeds_are_pooled_by_the_mean_of_their_bits_and_times(job, tmp_path):
     mean = (a["test"]["perplexity"] * b["test"]["perplexity"]) ** 0.5
     assert row["test"]["perplexity"] == pytest.approx(mean)
     assert row["train_seconds"] == pytest.approx((a["train_seconds"] + b["train_seconds"]) / 2)
+
+
+def test_the_parts_of_an_unfinished_mixture_are_no_rows(job, tmp_path):
+    parts = [trained(*job, f"model.order={order}") for order in (1, 2)]
+    (lmresearch.mix(parts, tmp_path / "mixed").folder / "bits.safetensors").unlink()
+    assert not rows(tmp_path / "mixed")

@@ -125,7 +125,8 @@ before = state()
 import lmresearch
 run = lmresearch.train(sys.argv[1:], "mine")
 run.sample(), run.evaluate()
-lmresearch.resume(lmresearch.train([*sys.argv[1:], "model=gru"], "mine").folder, ["trainer.max_steps=30"])
+parent = lmresearch.train([*sys.argv[1:], "model=gru"], "mine")
+lmresearch.resume(parent.folder, ["trainer.max_steps=30"])
 print([key for key, value in state().items() if value != before[key]])
 """
     source = "from lmresearch.models.neural import Elman\nclass Mine(Elman): ..."

@@ -98,7 +98,7 @@ class Capped(Head):
 
 def test_an_optimizer_with_integers_and_group_state_resumes_exactly(mine, job, tmp_path):
     source = """
-import collections, dataclasses, torch
+import dataclasses, torch
 from lmresearch.training import Optimizer
 class Odd(torch.optim.Optimizer):
     @torch.no_grad()
@@ -108,7 +108,7 @@ class Odd(torch.optim.Optimizer):
             for p in group["params"]:
                 state = self.state[p]
                 state["step"] = state.get("step", 0) + 1
-                state.setdefault("recent", collections.deque(maxlen=2)).append(p.grad.clone())
+                state["recent"] = [*state.get("recent", [])[-1:], p.grad.clone()]
                 p -= group["lr"] * group["boost"] * sum(state["recent"]) / state["step"]
 @dataclasses.dataclass(kw_only=True)
 class Mine(Optimizer):
@@ -231,3 +231,44 @@ def test_skip_gram_puts_like_words_together_and_the_projector_reads_them(train):
     plugin = ProjectorPlugin(TBContext(logdir=str(run.folder)))
     plugin._update_configs()
     assert plugin._configs["."].embeddings[0].tensor_shape == [run.result["vocab_size"], 16]
+
+
+def test_edits_to_files_that_only_import_or_lie_elsewhere_start_new_runs(mine, job):
+    source = "from lmresearch.tokenizers import Char\nfrom helper import f\nclass Mine(Char): ..."
+    arguments, folders = mine("tokenizer", "far", "Mine", source), []
+    for function in "sqrt", "lgamma":
+        Path("helper.py").write_text(f"from math import {function} as f")
+        folders.append(Path(spawn("train", *job, *arguments).communicate()[0].split()[0]))
+    assert folders[0] != folders[1] and "lgamma" in (folders[1] / "source/helper.py").read_text()
+
+
+def test_an_estimators_own_vocabulary_reaches_no_other_run(mine, job):
+    source = """
+from lmresearch.models.ngram import NGram
+class Few(NGram):
+    def fit_tokenizer(self, tokenizer, text):
+        tokenizer.fit(text)
+        tokenizer.use_words(tokenizer.tokens[2:4])
+"""
+    mine("model", "few", "Few", source)
+    few = trained(*job, "--config-dir", "mine", "model._target_=few.Few", "tokenizer.min_count=5")
+    assert (
+        few.result["vocab_size"] == 4 < trained(*job, "tokenizer.min_count=5").result["vocab_size"]
+    )
+
+
+def test_adding_a_metric_imports_no_module_that_the_run_names(mine, job):
+    Path("own.py").write_text("from lmresearch.corpus import UserText as Text")
+    Path("count.py").write_text("def one(score): return 1")
+    folder = trained(*job, "data._target_=own.Text").folder
+    assert "--trust own" in cli("resume", folder, "metrics=count.one").err
+    assert cli("resume", folder, "metrics=count.one", "--trust", "own").status == 0
+    assert lmresearch.load(folder).result["test"]["one"] == 1
+
+
+def test_a_failing_metric_takes_only_its_own_run_off_the_board(mine, job, tmp_path):
+    Path("fragile.py").write_text("def inverse(score): return 1 / (len(score.tokens) - 2)")
+    Path("word.txt").write_text("cat")
+    trained(*job, "metrics=fragile.inverse"), trained(*job, "model.order=2")
+    out = cli("leaderboard", tmp_path, "--evaluate", "word.txt", "--trust", "fragile").out
+    assert "ZeroDivisionError" in out and "reference" in out

@@ -28,7 +28,7 @@ TOKENIZERS = {f"lmresearch.tokenizers.{name}": name.lower() for name in ("Word",
 class Arpa(Estimator):
     """A word tokenizer adopts the file's vocabulary. Any other must arrive at it by itself."""
 
-    neutral_settings = ("model.path",)
+    unhashed_settings = ("model.path",)
 
     path: str | None = None
     encoding: str = "utf-8"
@@ -71,26 +71,15 @@ class Arpa(Estimator):
         words, taken = [], {*self.file.names, b""}
         for name in self._words:
             word = _unescaped(name)
-            if self._tidies and not word.isascii():
+            if self.job["data"].settings.get("tidy") and not word.isascii():
                 word = tidied(word.decode()).encode()
             words.append(name if word in taken else word)
             taken.add(word)
         tokenizer.use_words(Strings.of(words))
 
-    @property
-    def _tidies(self) -> bool:
-        return bool(self.job["data"].settings.get("tidy"))
-
-    @cached_property
-    def _sha256(self) -> str:
-        with self.file.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
     def fingerprint(self) -> dict[str, Any]:
-        return {"file": self._sha256}
-
-    def vocabulary_fingerprint(self) -> str:
-        return f"{self._sha256} {self.encoding} {self._tidies}"
+        with self.file.path.open("rb") as file:
+            return {"file": hashlib.file_digest(file, "sha256").hexdigest()}
 
     @classmethod
     def resolve(cls, job: Job) -> Job:
@@ -99,8 +88,10 @@ class Arpa(Estimator):
             first_line = cls.of(job).file.header.string.partition(b"\n")[0]
             target, settings = json.loads(first_line.partition(COMMENT)[2])
             chosen = job["tokenizer"]
-            if "tokenizer" not in job.typed or chosen.target == target:
-                typed = {k: v for k, v in chosen.settings.items() if f"tokenizer.{k}" in job.typed}
+            if "tokenizer" not in job.overridden or chosen.target == target:
+                typed = {
+                    k: v for k, v in chosen.settings.items() if f"tokenizer.{k}" in job.overridden
+                }
                 named = replace(chosen, name=TOKENIZERS[target], target=target, settings=settings)
                 return job.with_components(named.changed(**typed).checked())
         return job

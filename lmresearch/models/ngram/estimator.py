@@ -68,8 +68,6 @@ class NGram(Estimator):
         model, unused = job["model"].settings, super().unused_settings(job)
         if not model["across_lines"]:
             unused["data.context"] = "an n-gram that starts each line afresh"
-        if job.by_line:
-            unused["model.across_lines"] = "data.context=line"
         if model["order"] == 1:
             unused["model.min_counts"] = "model.order=1"
         if job["smoothing"].settings.get("ratios", "auto") != "auto":

@@ -38,7 +38,7 @@ def test_a_run_goes_on_without_them(job, tmp_path):
     command = [sys.executable, "-c", BROKEN_TORCH, *settings, f"output_dir={tmp_path / 'plain'}"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     for name in "onednn_product", "recurrent_layer", "multiply_all", "add_all", "lerp_all":
-        assert f"{name} takes a slower way" in done.stderr
+        assert f"{name} falls back" in done.stderr
     fast = lmresearch.train([*settings, "trainer.precision=fp32"]).result["test"]["bits"]
     assert float(done.stdout) == pytest.approx(fast, rel=1e-3)
 

@@ -97,7 +97,7 @@ def test_text_is_written_as_the_words_of_the_export(job):
 @pytest.mark.skipif("KENLM_BIN" not in os.environ, reason="needs KenLM's programs in KENLM_BIN")
 @pytest.mark.parametrize("tokenizer", ["word", "char", "bpe"])
 def test_kenlm_gives_our_perplexity_on_our_tokens(job, tmp_path, tokenizer):
-    run, file = trained(*job, f"tokenizer={tokenizer}"), tmp_path / "a.txt"
+    run, file = trained(*job, f"tokenizer={tokenizer}", "model.order=5"), tmp_path / "a.txt"
     run.export("arpa", tmp_path / "m")
     file.write_text(prose(20, seed=4), "utf-8")
     command = [f"{os.environ['KENLM_BIN']}/query", "-v", "summary", tmp_path / "m"]

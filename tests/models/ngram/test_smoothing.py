@@ -171,5 +171,5 @@ def test_kenlm_values(corpus, tmp_path, data, order, valid, test, tokens):
 
 def test_the_automatic_discount_is_neys_estimate():
     tokens = np.array([1, 2, 3, 4, 4, 5, 5, 0, 0, 0], np.int32)  # three singletons, two doubles
-    model = NGram(1).estimate(AbsoluteDiscounting(), tokens, tokens, 6, 0)
+    model = NGram(1).estimate(ngram.AbsoluteDiscounting(), tokens, tokens, 6, 0)
     assert model.notes["smoothing"]["discount"] == pytest.approx([3 / 7])

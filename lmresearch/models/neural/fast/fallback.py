@@ -32,7 +32,7 @@ def with_fallback[Function: Callable[..., Any]](
                     raise
                 result = plain(*arguments)  # if this fails too, the arguments are at fault
                 failed.add(dtype)
-                note(f"Note: {fast.__name__} takes a slower way on torch {torch.__version__} here.")
+                note(f"Note: {fast.__name__} falls back to a slower, plain implementation here.")
                 return result
 
         return call
