@@ -84,8 +84,11 @@ def _values(
     """Apply `only_for: {OPTION: {GROUP: values}}`, and only then resolve interpolations."""
     keys = [str(key) for key in composed if key not in ("hydra", "only_for")]
     config = OmegaConf.masked_copy(composed, keys)
-    scoped: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, "only_for"))
-    for option, groups in (scoped.get("only_for") or {}).items():
+    scoped: Any = composed.get("only_for") or {}
+    if not isinstance(scoped, dict | DictConfig):
+        raise UserError("only_for must hold options, as in {lstm: {model: {width: 64}}}.")
+    scoped = scoped and OmegaConf.to_container(scoped)  # with its interpolations still to come
+    for option, groups in scoped.items():
         options = {f.stem for d in folders for g in GROUPS for f in (d / g).glob("[!_]*.yaml")}
         require_known(names := str(option).split("+"), options | {*choices.values()}, "only_for.")
         if not isinstance(groups, dict) or not all(isinstance(v, dict) for v in groups.values()):

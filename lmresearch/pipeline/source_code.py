@@ -34,8 +34,9 @@ def code_hash(classes: Iterable[type]) -> str:
 def copy_user_source(classes: Iterable[type], folder: Path) -> None:
     """Write the user's own files as they were imported. They are for reading, and never loaded."""
     for path, module in {**_modules(kind) for kind in classes}.items():
-        roots = [root for root in _user_folders() if path.is_relative_to(root)]
-        if roots and not path.is_relative_to(PACKAGE) and not _is_installed(path):
+        if path.is_relative_to(PACKAGE) or _is_installed(path):
+            continue
+        if roots := [root for root in _user_folders() if path.is_relative_to(root)]:
             copy = folder / path.relative_to(max(roots))
             copy.parent.mkdir(parents=True, exist_ok=True)
             with atomic(copy) as draft:
