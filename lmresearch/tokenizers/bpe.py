@@ -78,6 +78,8 @@ class BPE(Tokenizer):
         return {"characters": self._characters, "merges": self._merges.pairs}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        if (state["characters"] < 128).any():
+            raise ValueError("its alphabet repeats a byte")
         self._use_characters(state["characters"])
         self._use_merges(state["merges"])
 
