@@ -110,7 +110,7 @@ def _board(entries: list[Entry], evaluate: str | None, baseline: Result | None) 
     reference = next((g for g in groups if any(e.result == baseline for e in g)), groups[0])
     rows, against = [*map(_pooled, groups)], bootstrap(reference, 1)
     names = {Path(str(row["settings"].get("data.path") or row["data"])).name for row in rows}
-    title, flags = evaluate or ", ".join(sorted(names)), flags_of(groups, reference, split)
+    title, flags = evaluate or ", ".join(sorted(names)), flags_of(groups, split)
     for i, (row, group) in enumerate(zip(rows, groups, strict=True)):
         row |= {"rank": i + 1, "board": title, "difference": None, "flags": flags[i]}
         if group is not reference and math.isfinite(gap := score(group) - score(reference)):

@@ -1,7 +1,8 @@
 """What a reader should know before comparing a row with the others on its board."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from typing import Any
 
 from lmresearch.leaderboard.entries import Entry
 from lmresearch.runs.result import Result
@@ -29,53 +30,51 @@ def has_parents_weights(result: Result) -> bool:
     return bool(parent and result.get("best_step", 0) <= parent["step"])
 
 
-def flags_of(groups: list[Group], reference: Group, split: str) -> list[list[str]]:
-    """For each row. A mixture has its parts' flags too."""
+def _results(group: Group) -> list[Result]:
+    return [*(entry.result, *entry.parts) for entry in group]
 
-    def results(group: Group) -> list[Result]:
-        return [*(entry.result, *entry.parts) for entry in group]
 
-    def odd(values_of: Callable[[Group], set[Hashable]], tie_goes_to: Group | None) -> list[bool]:
-        """Whether each row has other values than the commonest. None is never common."""
-        each = [frozenset(values_of(group)) for group in groups]
-        counts = Counter(values for values in each if len(values) == 1 and None not in values)
-        usual = [values for values, count in counts.items() if count == max(counts.values())]
-        if len(usual) > 1:
-            usual = (
-                [v for v in usual if v == values_of(tie_goes_to)] or usual[:1]
-                if tie_goes_to
-                else []
-            )
-        return [values not in usual for values in each]
+def _training_text(result: Result) -> str | None:
+    return None if result["train_tokens"] is None else result["train_text"]["sha256"]
 
-    def trained_on(group: Group) -> set[Hashable]:
-        return {
-            None if r["train_tokens"] is None else r["train_text"]["sha256"] for r in results(group)
-        }
 
-    def hardware(group: Group) -> set[Hashable]:
-        return {
-            (r["environment"]["device_name"], r["environment"]["threads"]) for r in results(group)
-        }
+def _hardware(result: Result) -> Hashable:
+    return result["environment"]["device_name"], result["environment"]["threads"]
 
+
+def _odd(values: list[set[Any]], ties_are_odd: bool = False) -> list[bool]:
+    """Whether each row's values are not the one that most rows have. None is never usual.
+
+    Of equally common values, the best row's is the usual one.
+    """
+    single = [*row for row in values if len(row) == 1 and None not in row]
+    commonest = Counter(single).most_common(2)
+    is_tie = len(commonest) == 2 and commonest[0][1] == commonest[1][1]
+    usual = {commonest[0][0]} if commonest and not (is_tie and ties_are_odd) else set()
+    return [row != usual for row in values]
+
+
+def flags_of(groups: list[Group], split: str) -> list[list[str]]:
+    """For each row, the best first. A mixture has its parts' flags too."""
+    trained_on = [{*map(_training_text, _results(group))} for group in groups]
     compared = {
-        "tokens": odd(lambda group: {group[0].result["tokenizer_sha256"]}, reference),
-        "text": odd(trained_on, None),  # in a tie, either side may have the advantage
-        "reading": odd(lambda group: {group[0].metrics[split]["text_sha256"]}, reference),
-        "hardware": odd(hardware, reference),
+        "tokens": _odd([{group[0].result["tokenizer_sha256"]} for group in groups]),
+        "text": _odd(trained_on, ties_are_odd=True),  # either side may have the advantage
+        "reading": _odd([{group[0].metrics[split]["text_sha256"]} for group in groups]),
+        "hardware": _odd([{*map(_hardware, _results(group))} for group in groups]),
     }
     versions = defaultdict(set)
-    for result in [*results(group) for group in groups]:
+    for result in [*_results(group) for group in groups]:
         versions[result["identity"]["settings"]].add(result["identity"]["group"])
 
     def flags(row: int, group: Group) -> list[str]:
-        first, scored, every = group[0].result, group[0].metrics[split], results(group)
+        first, scored, every = group[0].result, group[0].metrics[split], _results(group)
         overlap = max(first["valid"]["train_overlap"], first["test"]["train_overlap"])
         is_valid = scored["text_sha256"] == first["valid"]["text_sha256"]
         raised = {flag: rows[row] for flag, rows in compared.items()} | {
             "overlap": overlap > OVERLAP_FLAGGED
             if split == "valid"
-            else scored["text_sha256"] in trained_on(group),
+            else scored["text_sha256"] in trained_on[row],
             "zeros": any(m.get("zero_probability_tokens") for m in group[0].metrics.values()),
             "fitted": is_valid and bool(first.get("fitted_on_valid")),
             "one-seed": len(group) == 1 and bool(first.get("is_seeded")),

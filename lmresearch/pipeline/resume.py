@@ -77,17 +77,12 @@ def _require_same_tokens(run: Run, prepared: Prepared) -> None:
 
 def _in_place(run: Run, prepared: Prepared) -> Prepared:
     stored, now = run.result["identity"], prepared.result_fields["identity"]
-    earlier = run.result.get("earlier_code", []) + [stored["code"]] * (
-        stored["code"] != now["code"]
-    )
+    earlier = [*run.result.get("earlier_code", []), *{stored["code"]} - {now["code"]}]
     if earlier or now["run"] != stored["run"]:
         # Two versions of the code, or two kinds of hardware, made it, so it pools with no other.
         now |= {"run": stored["run"], "group": stored["run"]}
-    return replace(
-        prepared,
-        folder=run.folder,
-        result_fields=prepared.result_fields | {"earlier_code": earlier},
-    )
+    prepared.result_fields["earlier_code"] = earlier
+    return replace(prepared, folder=run.folder)
 
 
 def _forked(run: Run, prepared: Prepared, changed: set[str]) -> Prepared:

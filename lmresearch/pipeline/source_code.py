@@ -111,10 +111,8 @@ def _read(path: Path) -> Module:
 @cache
 def _read_ours(path: Path) -> Module:
     module = _parsed(path)
-    only_exports = path.stem == "__init__" and not re.search(
-        r"^(def|class|try|\w+ =)(?<!__all__ =)", module.source, re.M
-    )
-    return module._replace(syntax="") if only_exports else module
+    has_code = re.search(r"^(?!__all__)(def |class |try:|\w+ =)", module.source, re.M)
+    return module if has_code or path.stem != "__init__" else module._replace(syntax="")
 
 
 def _parsed(path: Path) -> Module:
