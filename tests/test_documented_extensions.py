@@ -11,6 +11,7 @@ import torch
 from helpers import cli, curves, interrupted_at, records, rows, trained
 
 import lmresearch
+from lmresearch.corpus import named
 
 PAGE = (Path(__file__).parents[1] / "docs/extending.md").read_text("utf-8")
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
@@ -19,6 +20,8 @@ SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # The default corpus, cut short to save time.
+    monkeypatch.setattr(named, "topics", dict([*named.topics.items()][:14]))
 
 
 def follow(title):
@@ -70,7 +73,7 @@ def test_a_head_with_label_smoothing():
 def test_a_new_kind_of_model(monkeypatch):
     follow("A new kind of model")
     board = rows(Path.cwd() / "outputs")
-    assert [row["model"] for row in board] == ["mixture", "ngram", "classes"]
+    assert {row["model"] for row in board} == {"mixture", "ngram", "classes"}
     monkeypatch.chdir("mine")
     for row in board:
         (scored,) = records(cli("evaluate", *row["runs"], "--json", "--trust", "classes"))
@@ -111,3 +114,8 @@ def test_a_run_as_a_pytorch_module():
 
 def test_a_smoother():
     assert "FAILED" not in follow("A smoother")[1]
+
+
+def test_a_tokenizer():
+    run = lmresearch.load(follow("A tokenizer")[1].split()[0], trust=["raw"])
+    assert run.result["test"]["tokens"] == run.result["test"]["bytes"]

@@ -14,4 +14,4 @@ files:
     sha256: dd65dff31e70846b2a6030a87482edcd5d199130cdcfa1f3dccbb033728deee0
 pads_lines: true
 # It comes tokenized, with its own <unk>.
-recipe: {split: whitespace, min_count: 1, word_vocab_size: null}
+recipe: {split: whitespace, min_count: 1, word_vocab_size: null, word_fit_bytes: null}

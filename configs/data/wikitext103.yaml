@@ -17,4 +17,4 @@ files:
     member: wikitext-103/wiki.test.tokens
 pads_lines: true
 # It comes tokenized, with its own <unk>.
-recipe: {split: whitespace, min_count: 1, word_vocab_size: null}
+recipe: {split: whitespace, min_count: 1, word_vocab_size: null, word_fit_bytes: null}

@@ -14,4 +14,4 @@ files:
     sha256: d790b833ef8cf03a90db7bf1271b7520b83c45ce07ba3c1a9699df81e239eca0
 pads_lines: true
 # It comes tokenized, with its own <unk>.
-recipe: {split: whitespace, min_count: 1, word_vocab_size: null}
+recipe: {split: whitespace, min_count: 1, word_vocab_size: null, word_fit_bytes: null}

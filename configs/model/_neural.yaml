@@ -8,3 +8,4 @@ embedding_dropout: 0.0  # of whole words
 init_range: 0.1  # of the embeddings and the head
 recipe:
   word_vocab_size: 40000  # a step's time grows with the vocabulary
+  word_fit_bytes: 200000000

@@ -5,3 +5,5 @@ min_count: ${oc.select:data.recipe.min_count,2}  # at 1, training never sees <un
 # A ceiling, <eos> and <unk> included. Only neural models have one by default.
 vocab_size: ${oc.select:data.recipe.word_vocab_size,${oc.select:model.recipe.word_vocab_size,null}}
 lowercase: false
+# Of a larger text, words are counted in a sample. Only neural models take one by default.
+fit_bytes: ${oc.select:data.recipe.word_fit_bytes,${oc.select:model.recipe.word_fit_bytes,null}}

@@ -7,13 +7,13 @@ from cyclopts import App, Parameter
 
 import lmresearch
 from lmresearch.cli import using
-from lmresearch.cli.using import Trust
+from lmresearch.cli.using import Encoding, Field, Trust
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic
 from lmresearch.support.machine import keep_freed_memory
 lazy from lmresearch.cli import training
-lazy from lmresearch.corpus.reading import find_files
+lazy from lmresearch.corpus.finding import find_files
 lazy from lmresearch.leaderboard import rank, render
 lazy from lmresearch.runs.folder import refuse_overwriting
 
@@ -50,6 +50,8 @@ def leaderboard(
     output: Path | None = None,
     baseline: Path | None = None,
     evaluate: str | None = None,
+    field: Field = None,
+    encoding: Encoding = None,
     where: tuple[str, ...] = (),
     sort: str | None = None,
     descending: bool = False,
@@ -78,14 +80,25 @@ def leaderboard(
             f"The leaderboard cannot be written as {suffix}. End the name in "
             f"{', '.join(filter(None, SUFFIXES))}, or give --format."
         )
-    ranked = rank(folders or [Path("outputs")], baseline, evaluate, where, sort, descending, trust)
+    ranked = rank(
+        folders or [Path("outputs")],
+        baseline,
+        evaluate,
+        where,
+        sort,
+        descending,
+        trust,
+        field,
+        encoding,
+    )
     format = format or SUFFIXES[suffix]
     text = render(ranked, format)
     if format in ("json", "csv"):
         for run in ranked.unranked:
             note(f"Not ranked, {run.status}: {run.folder}")
     if output:
-        refuse_overwriting(output, ranked.folders, find_files(evaluate, "") if evaluate else ())
+        inputs = [Path(str(file.path)) for file in find_files(evaluate, "", {})] if evaluate else []
+        refuse_overwriting(output, ranked.folders, [*inputs, Path(evaluate or ".")])
         output.parent.mkdir(parents=True, exist_ok=True)
         with atomic(output) as draft:
             draft.write_text(text, "utf-8", errors="replace")

@@ -15,11 +15,16 @@ lazy from rich.text import Text
 import lmresearch
 from lmresearch.cli import scores
 from lmresearch.support.console import note, printable
-lazy from lmresearch.corpus.reading import read_lines
+lazy from lmresearch.evaluation.metrics import overlap_note
 
 Trust = Annotated[
     tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
 ]
+Field = Annotated[
+    str | None,
+    Parameter(help="The JSON key or the column that holds the text. The default is the run's own."),
+]
+Encoding = Annotated[str | None, Parameter(help="Of the file. The default is the run's own.")]
 Line = Annotated[str, Parameter(allow_leading_hyphen=True)]
 SURPRISAL_COLOURS = (2, "green"), (6, "cyan"), (10, "yellow"), (14, "red")  # below so many bits
 
@@ -30,27 +35,31 @@ def evaluate(
     /,
     *,
     json: bool = False,
-    encoding: str = "utf-8",
+    field: Field = None,
+    encoding: Encoding = None,
     trust: Trust = (),
 ) -> None:
     """Score a file, or the run's test text, with the metrics of result.json."""
-    metrics = lmresearch.load(run, trust).evaluate(file, encoding)
+    metrics = lmresearch.load(run, trust).evaluate(file, encoding, field)
     if json:
         _print([metrics], json)
     else:
         print(scores.metrics_line(metrics))
     scores.explain(metrics)
+    if warning := overlap_note("evaluated", metrics["train_overlap"]):
+        note(warning)
 
 
 def score(
     run: Path,
-    file: Path | None = None,
+    file: str | None = None,
     /,
     *,
     prompt: Line = "",
     explain: bool = False,
     json: bool = False,
-    encoding: str = "utf-8",
+    field: Field = None,
+    encoding: Encoding = None,
     trust: Trust = (),
 ) -> None:
     """Score each line of a file, or of standard input, on its own: total bits, tokens, text.
@@ -63,7 +72,7 @@ def score(
         Show each token with its total bits and, for an n-gram, the order that matched.
     """
     loaded, impossible = lmresearch.load(run, trust), 0
-    for lines in read_lines(file, loaded.tidy, encoding):
+    for lines in loaded.reader(encoding, field).lines(file):
         records = [*loaded.scorer.score(lines, loaded.normalised(prompt), explain, by_token=json)]
         impossible += [record["bits"] for record in records].count(math.inf)
         if explain and not json:
@@ -143,18 +152,24 @@ def correct(
 
 
 def export(
-    run: Path, /, *, format: Literal["arpa", "tokenizer"], output: Path, trust: Trust = ()
+    run: Path, /, *, format: Literal["arpa", "tokenizer", "splits"], output: Path, trust: Trust = ()
 ) -> None:
-    """Write a count model as an ARPA file, or the tokenizer as a Hugging Face tokenizer.json."""
+    """Write an ARPA file, a Hugging Face tokenizer.json, or a folder with the run's three texts."""
     lmresearch.load(run, trust).export(format, output)
 
 
 def tokenize(
-    run: Path, file: Path | None = None, /, *, encoding: str = "utf-8", trust: Trust = ()
+    run: Path,
+    file: str | None = None,
+    /,
+    *,
+    field: Field = None,
+    encoding: Encoding = None,
+    trust: Trust = (),
 ) -> None:
     """Write a file, or standard input, as the words of the run's ARPA export, for KenLM."""
     loaded = lmresearch.load(run, trust)
-    for lines in read_lines(file, loaded.tidy, encoding):
+    for lines in loaded.reader(encoding, field).lines(file):
         text = "".join(f"{line}\n" for line in loaded.tokenize(lines))
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
 

@@ -1,6 +1,7 @@
 """From what Hydra has composed to the job that will run. No setting is silently ignored."""
 
 import difflib
+import inspect
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
@@ -40,6 +41,8 @@ def resolve(composed: DictConfig, hydra: Any) -> Job:
     for group, part in job.components.items():
         own = part.parameters().keys() if group in read else set()
         if others := part.settings.keys() - own:
+            if group in read and not part.is_ours:
+                _require_none_declared(part, others)
             known = {key for folder in folders for key in _keys(folder / group)}
             require_known(others, known | own, f"{group}.")
             reader = f"{group}={part.name}" if group in read else model
@@ -57,7 +60,7 @@ def resolve(composed: DictConfig, hydra: Any) -> Job:
 
 def validated(job: Job) -> Job:
     """Validate each setting, fill in those that follow from others, and mark the unused."""
-    asked = job.with_components(*(_with_full_paths(c.checked()) for c in job.components.values()))
+    asked = job.with_components(*(with_full_paths(c.checked()) for c in job.components.values()))
     estimator = estimator_class(job["model"])
     job = estimator.resolve(asked)
     unused, before = estimator.unused_settings(job), asked.flat_settings()
@@ -102,7 +105,15 @@ def _values(
     return plain
 
 
-def _with_full_paths(part: ComponentConfig) -> ComponentConfig:
+def _require_none_declared(part: ComponentConfig, unread: set[str]) -> None:
+    declared = {*inspect.get_annotations(kind) for kind in part.find_class().__mro__}
+    if lost := sorted(unread & declared):
+        raise UserError(
+            f"{part.target} does not take {lost[0]} as an argument. Put @dataclass above it."
+        )
+
+
+def with_full_paths(part: ComponentConfig) -> ComponentConfig:
     """So that a run can be resumed from another folder."""
     paths = {k: v for k, v in part.settings.items() if v and f"{part.group}.{k}" in PATHS}
     return part.changed(**{k: str(Path(v).expanduser().absolute()) for k, v in paths.items()})

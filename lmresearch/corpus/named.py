@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 import zipfile
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +13,12 @@ from filelock import FileLock
 from msgspec import Meta
 lazy import pooch
 
-from lmresearch.corpus.reading import tidied
 from lmresearch.corpus.source import Corpus, Source, split
 from lmresearch.corpus.text import Text
+from lmresearch.corpus.tidying import tidied
 from lmresearch.support.console import progress_bar
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic, data_folder
+from lmresearch.support.files import atomic, checksum, data_folder
 
 
 @dataclass(kw_only=True)
@@ -63,32 +62,32 @@ class Download(Source):
             with FileLock(path.parent / ".lock"):
                 if not path.exists():
                     _fetch(remote, path)
-        data = path.read_bytes()
         if remote.member:
-            intact = _matches_archive(data, remote, path.parent)
+            intact = _matches_archive(path, remote)
         else:
-            intact = hashlib.sha256(data).hexdigest() == remote.sha256
+            with path.open("rb") as file:
+                intact = hashlib.file_digest(file, "sha256").hexdigest() == remote.sha256
         if not intact:
             raise UserError(
                 f"{path} is not the published file: its checksum differs. Delete it to download "
                 f"it again, or train on it as it is: data=text data.path={path.parent}"
             )
-        return Text(data)
+        return Text(path.open("rb"))
 
 
 def _archive(remote: Remote, folder: Path) -> Path:
     return folder / f"{remote.sha256[:12]}.zip"
 
 
-def _matches_archive(data: bytes, remote: Remote, folder: Path) -> bool:
+def _matches_archive(path: Path, remote: Remote) -> bool:
     """Only the archive has a published checksum; it holds a CRC of each member.
 
     Text that was put here without its archive cannot be checked.
     """
-    if not _archive(remote, folder).exists():
+    if not _archive(remote, path.parent).exists():
         return True
-    with zipfile.ZipFile(_archive(remote, folder)) as archive:
-        return zlib.crc32(data) == archive.getinfo(str(remote.member)).CRC
+    with zipfile.ZipFile(_archive(remote, path.parent)) as archive:
+        return checksum(path) == archive.getinfo(str(remote.member)).CRC
 
 
 def _fetch(remote: Remote, path: Path) -> None:

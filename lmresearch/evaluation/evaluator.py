@@ -10,9 +10,6 @@ from lmresearch.corpus import Block, Text
 from lmresearch.evaluation.metrics import TEXT_BLOCKS, Blocks, Score
 from lmresearch.evaluation.residual import Residual
 from lmresearch.models import LanguageModel
-from lmresearch.support.machine import parallel_map
-from lmresearch.support.string_table import StringTable
-from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 
 
@@ -53,15 +50,3 @@ class HeldOut:
         residual_bits, size = self.residual_bits[: len(bits)].sum(), self.byte_ends[len(bits) - 1]
         of_text = self.unknown_rate, self.sha256, self.blocks
         return Score(self.tokens[: len(bits)], bits, float(residual_bits), float(size), *of_text)
-
-
-def overlap(train: Text, held_out: list[Text]) -> list[float]:
-    """For each held-out text, the share of its bytes in lines that also occur in training."""
-    table = StringTable()
-    lines = [[Strings.lines(block.data) for block in text.blocks()] for text in held_out]
-    ids = [np.concatenate([table.add(part) for part in parts]) for parts in lines]
-    repeated = np.zeros(len(table) + 1, bool)  # the last place takes the lines not found
-    for found in parallel_map(lambda block: table.find(Strings.lines(block.data)), train.blocks()):
-        repeated[found] = True
-    sizes = (table.strings.lengths + 1) * repeated[:-1]
-    return [float(sizes[mine].sum() / len(text)) for mine, text in zip(ids, held_out, strict=True)]

@@ -4,10 +4,14 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lmresearch.support.errors import UserError
+
+HIGH_OVERLAP = 0.05  # of a text's passages; headings and stock phrases recur in any text
 TEXT_BLOCKS = 100  # over which the leaderboard resamples; a part of the stored format
 
 
@@ -84,9 +88,26 @@ METRICS = (
 
 def user_metric(name: str, function: Callable[[Score], Any] = lambda _: math.nan) -> Metric:
     """A row of the table for a user's function. The leaderboard needs only the name."""
-    return Metric(name, lambda score: float(function(score)), curve=True, column=name)
+
+    def number(score: Score) -> float:
+        if not isinstance(value := function(score), Real):
+            raise UserError(
+                f"The metric {name} must return one number, not a {type(value).__name__}."
+            )
+        return float(value)
+
+    return Metric(name, number, curve=True, column=name)
 
 
 def measure(score: Score, table: Iterable[Metric] = METRICS) -> dict[str, Any]:
     score.token_bits.flags.writeable = False  # so that no metric can change another
     return {metric.name: metric.measure(score) for metric in table}
+
+
+def overlap_note(text: str, share: float | None) -> str | None:
+    if share is None or share <= HIGH_OVERLAP:
+        return None
+    return (
+        f"Note: {share:.0%} of the {text} text's passages are also in the training text. "
+        "That overlap makes its score look better than new text's would."
+    )

@@ -47,6 +47,8 @@ def rank(
     sort: str | None = None,
     descending: bool = False,
     trust: Sequence[str] = (),
+    field: str | None = None,
+    encoding: str | None = None,
 ) -> Leaderboard:
     """The arguments are those of `lmresearch leaderboard`."""
     reference = None
@@ -57,7 +59,7 @@ def rank(
     entries, unranked = collect([Path(folder).expanduser() for folder in folders])
     found = [entry.folder for entry in entries]
     if evaluate:
-        entries = rescore(entries, evaluate, trust, unranked)
+        entries = rescore(entries, evaluate, trust, unranked, encoding, field)
 
     def texts(entry: Entry) -> Hashable:
         return evaluate or (
@@ -132,6 +134,8 @@ def _pooled(group: Group) -> Row:
         if len(group) > 1:
             for key in "bits", "bits_per_token", "bits_per_byte", *row["user_metrics"]:
                 row[split][key] = _mean([metrics.get(key) for metrics in each])
+                if not all(key in metrics for metrics in each):
+                    del row[split][key]
             bits_per_token = _number(row[split]["bits_per_token"])
             row[split]["perplexity"] = strict_json(perplexity(bits_per_token))
             if row[split]["bits_per_byte"] is not None:

@@ -113,10 +113,6 @@ def legend(board: Board) -> list[tuple[str, str]]:
         )
     if any(row["seeds"] > 1 for row in board.rows):
         notes.append(("±", "the standard deviation over seeds"))
-    if board.split != "valid":
-        notes.append(
-            ("unchecked", "a run holds no corpus, so lines that it was trained on go unnoticed")
-        )
     raised = {flag for row in board.rows for flag in row["flags"]}
     return notes + [("*" if f == "tokens" else f, FLAGS[f]) for f in FLAGS if f in raised]
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from lmresearch.evaluation.metrics import TEXT_BLOCKS
 from lmresearch.runs.folder import BITS, DAMAGE, RESULT, TOKENIZER, read_result, require_unchanged
 from lmresearch.runs.result import SPLITS, Result
 from lmresearch.support.errors import UserError, cause
-lazy from lmresearch.corpus.reading import find_files, read_text, tidied
+lazy from lmresearch.corpus.finding import find_files
 lazy from lmresearch.runs.run import Run
 
 
@@ -79,20 +78,31 @@ def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
 
 
 def rescore(
-    entries: list[Entry], file: str, trust: Sequence[str], unranked: list[Unranked]
+    entries: list[Entry],
+    file: str,
+    trust: Sequence[str],
+    unranked: list[Unranked],
+    encoding: str | None,
+    field: str | None,
 ) -> list[Entry]:
     """The entries that could score `file`, each as `evaluate` would, as the split `evaluated`."""
-    files, scored = find_files(file, "--evaluate"), []
-    read = cache(lambda tidy: read_text(files, tidy))
-    read(tidied)  # a file that cannot be read is no run's fault
+    find_files(file, "--evaluate", {})
+    texts, scored, unread = {}, [], None
     for entry in entries:
         try:
             run = Run(entry.folder, trust)
-            score = run.score_text(read(run.tidy))
-            metrics = entry.metrics | {"evaluated": run.measure(score)}
+            if (reader := run.reader(encoding, field)) not in texts:
+                try:
+                    texts[reader] = reader.text(file, "--evaluate")
+                except UserError as error:
+                    raise (unread := error) from None
+            score = run.score_text(texts[reader])
+            metrics = entry.metrics | {"evaluated": run.measure(texts[reader], score)}
             scored.append(
                 replace(entry, metrics=metrics, block_bits={"evaluated": score.block_bits})
             )
         except Exception as error:  # a user's model or metric may fail in any way
             unranked.append(Unranked(str(entry.folder), "unreadable", cause(error)))
+    if unread and not texts:  # a file that no run can read is no run's fault
+        raise unread
     return scored

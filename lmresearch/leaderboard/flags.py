@@ -4,21 +4,23 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any
 
+from lmresearch.evaluation.metrics import HIGH_OVERLAP
 from lmresearch.leaderboard.entries import Entry
 from lmresearch.runs.result import Result
 
-OVERLAP_FLAGGED = 0.05  # blank lines and headings repeat in any text
 FLAGS = {
     "tokens": "its tokens are not those of most rows, so their perplexities cannot be compared",
     "text": "trained on other text than most rows, or on text that is not known",
     "reading": "reads the file otherwise than most rows, as in keeping the blanks at line ends",
     "hardware": "its time was taken on other hardware than that of most rows, or on several",
-    "overlap": f"over {OVERLAP_FLAGGED:.0%} of the held-out bytes are in lines seen in training",
+    "overlap": f"over {HIGH_OVERLAP:.0%} of the scored text's passages were seen in training",
+    "unchecked": "cannot tell whether it was trained on this text",
     "zeros": "gives some tokens probability 0, which takes infinitely many bits",
     "fitted": "has settings fitted on the validation text, which flatters its validation score",
     "one-seed": "a neural model with one seed: an interval with it covers the text only",
     "fork": "went on from another run's checkpoint, so its settings do not tell its whole training",
     "parent-weights": "a fork that never beat its parent, so these are its parent's weights",
+    "old-speller": "stored in format 1, which pays more than other rows to spell unknown words",
     "code": "another row has the same settings, and was made by other code",
 }
 
@@ -63,23 +65,29 @@ def flags_of(groups: list[Group], split: str) -> list[list[str]]:
         "reading": _odd([{group[0].metrics[split]["text_sha256"]} for group in groups]),
         "hardware": _odd([{*map(_hardware, _results(group))} for group in groups]),
     }
+    sources = [group[0].parts or [group[0].result] for group in groups]
+    has_old_speller = [all(r["format_version"] == 1 for r in results) for results in sources]
     versions = defaultdict(set)
     for result in [*_results(group) for group in groups]:
         versions[result["identity"]["settings"]].add(result["identity"]["group"])
 
     def flags(row: int, group: Group) -> list[str]:
         first, scored, every = group[0].result, group[0].metrics[split], _results(group)
-        overlap = max(first["valid"]["train_overlap"], first["test"]["train_overlap"])
+        overlap = scored["train_overlap"]
+        if split == "valid":
+            overlap = max(overlap, first["test"]["train_overlap"])
         is_valid = scored["text_sha256"] == first["valid"]["text_sha256"]
         raised = {flag: rows[row] for flag, rows in compared.items()} | {
-            "overlap": overlap > OVERLAP_FLAGGED
-            if split == "valid"
-            else scored["text_sha256"] in trained_on[row],
+            "overlap": (overlap or 0) > HIGH_OVERLAP,
+            "unchecked": overlap is None,
             "zeros": any(m.get("zero_probability_tokens") for m in group[0].metrics.values()),
             "fitted": is_valid and bool(first.get("fitted_on_valid")),
             "one-seed": len(group) == 1 and bool(first.get("is_seeded")),
             "fork": any(result.get("parent") for result in every),
             "parent-weights": any(map(has_parents_weights, every)),
+            "old-speller": has_old_speller[row]
+            and not all(has_old_speller)
+            and scored["unknown_rate"] > 0,
             "code": any(len(versions[result["identity"]["settings"]]) > 1 for result in every),
         }
         return [flag for flag in FLAGS if raised[flag]]

@@ -10,6 +10,7 @@ import numpy as np
 
 from lmresearch.corpus import Text
 from lmresearch.models.base import LanguageModel
+from lmresearch.models.contract import TOLERANCE, check_contract
 from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
 from lmresearch.support.job import Job
@@ -123,6 +124,18 @@ class Estimator(ABC):
     def environment(self) -> dict[str, Any]:
         """Fields for the result's `environment`."""
         return {}
+
+    def verify(self, model: LanguageModel, tokens: np.ndarray) -> None:
+        """Raise a UserError if the scores of a model with a user's code in it cannot be trusted."""
+        if not all(
+            c.is_ours for c in self.job.components.values() if c.group not in ("data", "tokenizer")
+        ):
+            for promise, distance in check_contract(model, tokens.astype(np.int64)):
+                if not distance <= TOLERANCE:
+                    raise UserError(
+                        f'The model breaks the rule "{promise}" by {distance:.2g}, so its scores '
+                        "cannot be trusted."
+                    )
 
     def fork(
         self, parent: Path, changed: set[str], tokenizer: Tokenizer, train: np.ndarray

@@ -4,6 +4,7 @@ from typing import Any
 
 from lmresearch.corpus import Corpus
 from lmresearch.evaluation import HeldOut
+from lmresearch.evaluation.overlap import Passages
 from lmresearch.models import Estimator
 from lmresearch.pipeline.source_code import code_hash
 from lmresearch.runs.result import Identity, Parent
@@ -13,13 +14,13 @@ from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
 # The other `data` settings only say where the text is and how to read it, and the text is hashed.
-HASHED_DATA_SETTINGS = "data.context", "data.tidy", "data.pads_lines"
+HASHED_DATA_SETTINGS = "data.context", "data.tidy", "data.markers", "data.pads_lines"
 
 
 def classes_of(estimator: Estimator) -> list[type]:
     """From which all the code that computes a result is reached."""
     parts = estimator.job.components.values()
-    return [HeldOut, Lexicon, type(estimator), *(part.find_class() for part in parts)]
+    return [HeldOut, Lexicon, Passages, type(estimator), *(part.find_class() for part in parts)]
 
 
 def hashed_settings(estimator: Estimator) -> dict[str, Any]:
@@ -38,12 +39,11 @@ def hashed_settings(estimator: Estimator) -> dict[str, Any]:
 def identify(
     estimator: Estimator, corpus: Corpus, tokenizer: Tokenizer, parent: Parent | None
 ) -> Identity:
-    texts = [*parallel_map(lambda text: text.sha256, vars(corpus).values())]
-    settings = [
-        texts,
-        tokenizer.fingerprint(),
-        hashed_settings(estimator) | estimator.fingerprint(),
-    ]
+    texts = [*parallel_map(lambda text: text.sha256, corpus.texts.values())]
+    hashed = hashed_settings(estimator) | estimator.fingerprint()
+    if "tokenizer.vocab_size" in hashed:  # all ceilings above the vocabulary's size are alike
+        hashed["tokenizer.vocab_size"] = tokenizer.vocab_size
+    settings = [texts, tokenizer.fingerprint(), hashed]
     code = code_hash(classes_of(estimator))
     seed = estimator.job.seed if estimator.is_seeded else None
     origin = parent and [parent["identity"], parent["step"]]

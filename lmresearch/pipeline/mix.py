@@ -52,14 +52,14 @@ def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
 
 
 def _fit_and_score(job: Job, parts: Sequence[Run], folder: Path) -> dict[str, Any]:
-    for file in FITTED:
-        shutil.copyfile(parts[0].folder / file, folder / file)
-    valid = _stored_score(parts[0], "valid")
+    # Parts from different releases may code the dropped text differently. Take the shortest code.
+    best = min(parts, key=lambda part: part.result["valid"]["residual_bits"])
+    for file in (name for name in FITTED if (best.folder / name).exists()):  # format 1 has fewer
+        shutil.copyfile(best.folder / file, folder / file)
+    valid = _stored_score(best, "valid")
     log = Events(folder, job, METRICS, lambda bits: replace(valid, token_bits=bits))
     fitted = Mixture.of(job).fit_runs(parts, folder)
-    scores = {
-        s: replace(_stored_score(parts[0], s), token_bits=fitted.token_bits[s]) for s in SPLITS
-    }
+    scores = {s: replace(_stored_score(best, s), token_bits=fitted.token_bits[s]) for s in SPLITS}
     overlaps = [max(_metrics(part, split)["train_overlap"] for part in parts) for split in SPLITS]
     return record(fitted, scores, overlaps, [*METRICS], folder, log)
 

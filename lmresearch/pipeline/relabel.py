@@ -29,7 +29,7 @@ def relabel(run: Run, asked: Job) -> None:
     if table := user_metrics(asked.metrics, asked.folders):
         fields["user_metrics"] = [*metrics]
         for split in SPLITS:
-            text = HeldOut.encode(run.held_out_text(split), run.tokenizer, run.residual)
+            text = HeldOut.encode(run.corpus_text(split), run.tokenizer, run.residual)
             bits = run.stored_bits[f"{split}.token_bits"].astype(float)
             values = measure(text.scored_with(bits), table)
             fields[split] = result[split] | strict_json(values)

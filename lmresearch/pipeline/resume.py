@@ -6,32 +6,32 @@ from dataclasses import replace
 from typing import Any
 
 from lmresearch.config.compose import parsed
-from lmresearch.config.resolve import require_known, validated
+from lmresearch.config.resolve import require_known, validated, with_full_paths
 from lmresearch.models.estimator import estimator_of
 from lmresearch.pipeline.identity import hashed_settings, identify
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.train import Prepared, execute, prepare
 from lmresearch.runs.events import event_files
 from lmresearch.runs.folder import folder_of, is_finished, locked
-from lmresearch.runs.result import Parent
+from lmresearch.runs.result import SPLITS, Parent
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import CHECKPOINT, digest
 from lmresearch.support.importing import importable
-from lmresearch.support.job import GENERAL, Job
+from lmresearch.support.job import GENERAL, PATHS, Job
 
 BUDGETS = {"trainer.max_steps", "trainer.max_epochs", "trainer.max_seconds"}
+LABELS_AND_PATHS = {"name", "author", "tags", "metrics", *PATHS} - {"model.path"}
 
 
 def resume(run: Run, overrides: Sequence[str]) -> Run:
     """In the run's own folder, unless `overrides` change a setting that decides the result."""
     changes = parsed(overrides)
-    if changes.keys() <= {"name", "author", "tags", "metrics"} and is_finished(run.folder):
-        note(f"Already finished: {run.folder}")
+    if changes.keys() <= LABELS_AND_PATHS and is_finished(run.folder):
         if changes:
-            asked = Job.of(changes | {"choices": {}})
-            relabel(run, replace(asked, components=run.job.components))
+            _relabel(run, changes)
+        note(f"Already finished: {run.folder}")
         return Run(run.folder, run.trust)
     if "parts" in run.result or "identity" not in run.result:
         raise UserError(f"{run.folder} has no training to go on with. Start a new run with train.")
@@ -45,6 +45,18 @@ def resume(run: Run, overrides: Sequence[str]) -> Run:
         if now.job.target_parameters != before.job.target_parameters:
             changed.add("target_parameters")
         return execute(_forked(run, prepared, changed) if changed else _in_place(run, prepared))
+
+
+def _relabel(run: Run, changes: dict[str, Any]) -> None:
+    """This needs no estimator, so it also serves a mixture."""
+    asked = replace(Job.of(changes | {"choices": {}}), components=run.job.components)
+    if paths := {key.removeprefix("data."): changes[key] for key in changes.keys() & {*PATHS}}:
+        asked = asked.with_components(with_full_paths(asked["data"].changed(**paths).checked()))
+        moved = Run(run.folder, run.trust)
+        moved.job = asked
+        for split in "train", *SPLITS:
+            moved.corpus_text(split)  # raises if it is another text
+    relabel(run, asked)
 
 
 def _changed(run: Run, changes: dict[str, Any]) -> Job:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +13,12 @@ from filelock import FileLock
 
 from lmresearch.corpus import Block, Text
 from lmresearch.evaluation import Residual
+from lmresearch.evaluation.overlap import Passages
 from lmresearch.models import Estimator
 from lmresearch.pipeline.identity import classes_of, hashed_settings
 from lmresearch.pipeline.source_code import code_hash
-from lmresearch.runs.folder import FITTED, LEXICON, RESIDUAL, TOKENIZER
+from lmresearch.runs.folder import FITTED, LEXICON, PASSAGES, RESIDUAL, TOKENIZER
+from lmresearch.support.errors import UserError
 from lmresearch.support.files import (
     atomic,
     cache_folder,
@@ -28,10 +31,11 @@ from lmresearch.support.files import (
 )
 from lmresearch.support.kernels import frozen
 from lmresearch.support.machine import parallel_map
-from lmresearch.tokenizers import Tokenizer
+from lmresearch.tokenizers import Encoding, Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
 TOKENS = "train.bin"
+RESIDUAL_BYTES = 100_000_000  # of the training text, at most, that the residual code learns from
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,10 @@ class Tokenized:
         with (self.folder / TOKENIZER).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    @property
+    def passages(self) -> Passages:
+        return Passages.restore(load_arrays(self.folder / PASSAGES))
+
     def copy_to(self, run: Path) -> None:
         for name in FITTED:
             with atomic(run / name, sync=True) as draft:
@@ -56,7 +64,7 @@ class Tokenized:
 def tokenize(estimator: Estimator, text: Text) -> Tokenized:
     """Fit the job's tokenizer and encode `text`, unless the cache holds the outcome intact."""
     tokenizer = estimator.job["tokenizer"].build(Tokenizer)
-    settings, classes = hashed_settings(estimator), [type(tokenizer), Residual, Lexicon]
+    settings, classes = hashed_settings(estimator), [type(tokenizer), Residual, Lexicon, Passages]
     if type(estimator).fit_tokenizer is Estimator.fit_tokenizer:
         settings = {key: value for key, value in settings.items() if key.startswith("tokenizer")}
     else:  # the model has a say in the vocabulary
@@ -80,21 +88,42 @@ def tokenize(estimator: Estimator, text: Text) -> Tokenized:
 
 
 def _write(tokenizer: Tokenizer, text: Text, folder: Path) -> Residual:
-    def encode(block: Block) -> tuple[np.ndarray, Any]:
-        encoding = tokenizer.analyse(block)
-        return encoding.ids.astype(_id_type(tokenizer), copy=False), Residual.observe(encoding)
+    """One pass over the text, in which memory does not grow with it."""
+    share, every = Passages.share_for(text), math.ceil(len(text) / RESIDUAL_BYTES)
 
-    observations = []
+    def encode(numbered: tuple[int, Block]) -> tuple[np.ndarray, Any, np.ndarray]:
+        number, block = numbered
+        encoding = tokenizer.analyse(block)
+        if not number:
+            _require_lossless(tokenizer, encoding, block)
+        ids = encoding.ids.astype(_id_type(tokenizer), copy=False)
+        dropped = {} if number % every else Residual.observe(encoding)
+        return ids, dropped, Passages.observe(block, share)
+
+    observations, passages = [], []
     with (folder / TOKENS).open("wb") as file:
-        for ids, observation in parallel_map(encode, text.blocks()):
+        for ids, dropped, hashes in parallel_map(encode, enumerate(text.blocks())):
             file.write(ids.data)
-            observations.append(observation)
+            observations.append(dropped)
+            passages.append(hashes)
     residual = Residual.fit(observations, tokenizer.examples())
+    save_arrays(folder / PASSAGES, Passages.fit(share, passages).state())
     save_arrays(folder / TOKENIZER, tokenizer.state())
     save_arrays(folder / RESIDUAL, residual.state())
     save_arrays(folder / LEXICON, Lexicon.fit(text, tokenizer).state())
     write_json(folder / "checksums.json", _checksums(folder))
     return residual
+
+
+def _require_lossless(tokenizer: Tokenizer, encoding: Encoding, block: Block) -> None:
+    """A tokenizer that reports nothing as dropped must be able to give the text back."""
+    if not encoding.dropped and not np.array_equal(
+        tokenizer.tokens[encoding.ids].joined(), block.data
+    ):
+        raise UserError(
+            f"{type(tokenizer).__name__}'s tokens do not spell the text, so its bits per byte "
+            "would be too low. Report what they leave out in Encoding.dropped."
+        )
 
 
 def _id_type(tokenizer: Tokenizer) -> np.dtype:

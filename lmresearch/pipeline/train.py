@@ -14,8 +14,8 @@ import numpy as np
 
 import lmresearch
 from lmresearch.corpus import Corpus, Source
-from lmresearch.evaluation.evaluator import HeldOut, overlap
-from lmresearch.evaluation.metrics import METRICS, Metric, Score, measure, perplexity
+from lmresearch.evaluation.evaluator import HeldOut
+from lmresearch.evaluation.metrics import METRICS, Metric, Score, measure, overlap_note, perplexity
 from lmresearch.generation.sampling import sample_for_tensorboard
 from lmresearch.models import Estimator, Fitted, TrainingData
 from lmresearch.models.estimator import estimator_of
@@ -44,6 +44,7 @@ from lmresearch.support.importing import importable
 from lmresearch.support.job import Job
 from lmresearch.support.machine import cpu_name, process_rank, thread_count
 
+VERIFIED_TOKENS = 64
 TRAIN_SAMPLE = 50_000  # the first training tokens, scored for a model that logs no training curve
 
 
@@ -52,7 +53,7 @@ class Prepared:
     """A job whose text has been read, with all settled that depends on it."""
 
     estimator: Estimator
-    corpus: Corpus | None  # let go before fitting, since it may be most of our memory
+    corpus: Corpus | None  # let go before fitting, to free its memory or its temporary file
     tokenized: Tokenized
     metrics: list[Metric]
     folder: Path
@@ -71,6 +72,8 @@ def plan(job: Job) -> dict[str, Any]:
     """The sizes of a job, without training it."""
     with importable(job.folders):
         prepared = prepare(job)
+        for line in prepared.corpus.report if prepared.corpus else ():
+            note(line)
         tokenizer, tokens = prepared.tokenized.tokenizer, prepared.tokenized.train
         return {"vocab_size": tokenizer.vocab_size, **prepared.estimator.plan(tokenizer, tokens)}
 
@@ -80,6 +83,9 @@ def prepare(job: Job, parent: Parent | None = None) -> Prepared:
     environment = _environment() | estimator.environment()  # fails early for want of a device
     corpus = job["data"].build(Source).load()
     tokenized = tokenize(estimator, corpus.train)
+    size, ceiling = tokenized.tokenizer.vocab_size, job["tokenizer"].settings.get("vocab_size")
+    if "tokenizer.vocab_size" in job.overridden - job.unused and size < (ceiling or 0):
+        note(f"Note: tokenizer.vocab_size has no effect, since the text gives {size:,} tokens.")
     estimator.resolve_from_data(tokenized.tokenizer, len(corpus.train))
     identity = identify(estimator, corpus, tokenized.tokenizer, parent)
     known = {
@@ -116,7 +122,17 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
     estimator, tokenized, folder = prepared.estimator, prepared.tokenized, prepared.folder
     tokenizer, texts = tokenized.tokenizer, [prepared.corpus.valid, prepared.corpus.test]
     valid, test = (HeldOut.encode(text, tokenizer, tokenized.residual) for text in texts)
-    overlaps = overlap(prepared.corpus.train, texts)
+    overlaps = [
+        1.0
+        if text.sha256 == prepared.corpus.train.sha256
+        else tokenized.passages.overlap(text) or 0.0
+        for text in texts
+    ]
+    for line in [
+        *prepared.corpus.report,
+        *filter(None, map(overlap_note, SPLITS, overlaps, strict=True)),
+    ]:
+        note(line)
     prepared.corpus = None
     del texts
     tokenized.copy_to(folder)
@@ -131,6 +147,7 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
     }
 
     model, known = fitted.model, fitted.token_bits
+    estimator.verify(model, valid.tokens[:VERIFIED_TOKENS])
     scores = {
         split: text.scored_with(known[split]) if split in known else text.score(model)
         for split, text in zip(SPLITS, (valid, test), strict=True)

@@ -22,7 +22,8 @@ from lmresearch.support.machine import parallel_map
 RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
 TOKENIZER, RESIDUAL = "tokenizer.safetensors", "residual.safetensors"
 LEXICON, PROBE, SOURCE = "lexicon.safetensors", "probe.safetensors", "source"
-FITTED = TOKENIZER, RESIDUAL, LEXICON  # what a run copies from the token cache
+PASSAGES = "passages.safetensors"
+FITTED = TOKENIZER, RESIDUAL, LEXICON, PASSAGES  # what a run copies from the token cache
 # Files that no number comes from, that change later, or that hold their own checksum.
 UNCHECKED = re.compile(rf"(.*/)?(\.|{RESULT}$|{CHECKPOINT}$|events\.|projector|{SOURCE}/)")
 DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError  # in reading them

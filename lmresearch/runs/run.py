@@ -12,24 +12,26 @@ from typing import Any, Literal
 
 import numpy as np
 import yaml
-lazy from xopen import xopen
 
 from lmresearch import generation
-from lmresearch.corpus import Block, Source, Text
-from lmresearch.corpus.reading import COMPRESSED, Tidy, find_files, read_text, tidied, tidying_of
+from lmresearch.corpus import Block, Corpus, Source, Text
+from lmresearch.corpus.reader import Reader
+from lmresearch.corpus.tidying import tidied
 from lmresearch.evaluation import HeldOut, Residual, Score
 from lmresearch.evaluation.metrics import METRICS, Metric, measure, user_metric
+from lmresearch.evaluation.overlap import Passages
 from lmresearch.models import LanguageModel
 from lmresearch.models.estimator import estimator_of
 from lmresearch.models.ngram import NGramModel
 from lmresearch.models.ngram.arpa_writer import token_names, tokenizer_comment, write_arpa
-from lmresearch.runs import probe
+from lmresearch.runs import exporting, probe
 from lmresearch.runs.folder import (
     BITS,
     CONFIG,
     DAMAGE,
     FITTED,
     LEXICON,
+    PASSAGES,
     PROBE,
     RESIDUAL,
     SOURCE,
@@ -39,15 +41,18 @@ from lmresearch.runs.folder import (
     refuse_overwriting,
     require_unchanged,
 )
+from lmresearch.runs.result import SPLITS
 from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import atomic, load_arrays, strict_json
+from lmresearch.support.files import load_arrays, strict_json
 from lmresearch.support.job import Job
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
 
-RESERVED = "train_overlap", "matched_orders", "spread"  # beside the metrics in a result or a row
+# Names that a result or a board already uses beside the metrics.
+RESERVED = """train_overlap matched_orders spread rank name valid test evaluated difference seeds
+unknown parameters context seconds flags author tags settings"""
 SCORING = "tokenizer", "model", "head"  # the groups whose code a stored model runs
 
 
@@ -142,14 +147,23 @@ class Run:
     def scorer(self) -> generation.Scorer:
         return generation.Scorer(self.model, self.tokenizer, self.residual)
 
-    @property
-    def tidy(self) -> Tidy:
-        """How to read a file so that it is written as the training text is."""
-        return tidying_of(self.job["data"].settings)
+    @cached_property
+    def passages(self) -> Passages | None:
+        if PASSAGES not in self.result.get("checksums", {}):  # format 1 has none
+            return None
+        with self._reading("passages", PASSAGES.__eq__):
+            return Passages.restore(load_arrays(self.folder / PASSAGES))
+
+    def reader(self, encoding: str | None = None, field: str | None = None) -> Reader:
+        """That reads files as the training text was read, except as the arguments say."""
+        own = Reader.of(self.job["data"].settings)
+        return replace(
+            own, encoding=encoding or own.encoding, field=field or own.field, is_guess=not encoding
+        )
 
     def normalised(self, text: str) -> str:
         """Text given as an argument, with its accents as the training text has them."""
-        return unicodedata.normalize("NFC", text) if self.tidy is tidied else text
+        return unicodedata.normalize("NFC", text) if self.reader().tidy is tidied else text
 
     def score(
         self, lines: Iterable[str] | str, prompt: str = "", explain: bool = False
@@ -157,7 +171,8 @@ class Run:
         """For each line on its own, the fields of `lmresearch score --json`."""
         if isinstance(lines, str):
             lines = lines.removesuffix("\n").split("\n")
-        clean = (self.tidy(line).removesuffix("\n") for line in lines)
+        cleaned = self.reader().cleaned
+        clean = (cleaned(line).removesuffix("\n") for line in lines)
         return [*self.scorer.score(clean, self.normalised(prompt), explain)]
 
     def sample(self, prompt: str = "", tokens: int = 200, **settings: Any) -> str:
@@ -203,26 +218,41 @@ class Run:
             0
         ][0]
 
-    def evaluate(self, path: str | Path | None = None, encoding: str = "utf-8") -> dict[str, Any]:
+    def evaluate(
+        self, path: str | Path | None = None, encoding: str | None = None, field: str | None = None
+    ) -> dict[str, Any]:
         """The metrics of `result.json` for a file or, without one, for the run's test text."""
-        if path is None:
-            text = self.held_out_text("test")
-        else:
-            text = read_text(find_files(path, "FILE"), self.tidy, encoding)
-        return self.measure(self.score_text(text))
+        text = self.reader(encoding, field).text(path, "FILE") if path else self.corpus_text("test")
+        return self.measure(text, self.score_text(text))
 
-    def measure(self, score: Score) -> dict[str, Any]:
+    def measure(self, text: Text, score: Score) -> dict[str, Any]:
         """With the user's own metrics, where their modules are trusted."""
         names = [name for name in self.job.metrics if name.rpartition(".")[0] in self.trust]
         values = measure(score, [*METRICS, *user_metrics(names, self._folders)])
-        return strict_json(values | self.model.diagnose(score.tokens))
+        return strict_json(
+            values | self.model.diagnose(score.tokens) | {"train_overlap": self._overlap(text)}
+        )
 
-    def held_out_text(self, split: str) -> Text:
-        """Read again from the corpus."""
-        text = getattr(self.job["data"].build(Source).load(), split)
-        stored: Any = self.result.get(split)
-        if stored and text.sha256 != stored["text_sha256"]:
-            raise UserError(f"The corpus has changed since {self.folder} was trained. Name a file.")
+    def _overlap(self, text: Text) -> float | None:
+        result: Any = self.result
+        if text.sha256 == result["train_text"]["sha256"]:
+            return 1.0
+        for known in filter(None, map(result.get, SPLITS)):
+            if text.sha256 == known["text_sha256"]:
+                return known["train_overlap"]
+        return self.passages.overlap(text) if self.passages else None
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        return self.job["data"].build(Source).load()
+
+    def corpus_text(self, split: str) -> Text:
+        """The training, validation or test text, read again from the corpus."""
+        result: Any = self.result
+        text, stored = self._corpus.texts[split], result.get(split) or {}
+        known = result["train_text"]["sha256"] if split == "train" else stored.get("text_sha256")
+        if known and text.sha256 != known:
+            raise UserError(f"The corpus is not the one that {self.folder} was trained on.")
         return text
 
     def score_text(self, text: Text) -> Score:
@@ -241,25 +271,23 @@ class Run:
         names[self.tokenizer.eos] = b"\n"
         return Strings.of(names)
 
-    def export(self, format: Literal["arpa", "tokenizer"], output: str | Path) -> None:
-        """Write an ARPA file, compressed if its name says so, or a `tokenizer.json`."""
-        if format == "tokenizer":
-            parts = iter([json.dumps(self.tokenizer.huggingface(), ensure_ascii=False).encode()])
-        elif isinstance(self.model, NGramModel):
-            parts = chain(
-                [tokenizer_comment(self.job["tokenizer"])], write_arpa(self.model, self.tokenizer)
+    def export(self, format: Literal["arpa", "tokenizer", "splits"], output: str | Path) -> None:
+        """Write an ARPA file, a `tokenizer.json`, or a folder with the three texts."""
+        output = Path(output).expanduser()
+        refuse_overwriting(output, [self.folder])
+        if format == "splits":
+            exporting.write_splits({s: self.corpus_text(s) for s in ("train", *SPLITS)}, output)
+        elif format == "tokenizer":
+            exporting.write_file(
+                [json.dumps(self.tokenizer.huggingface(), ensure_ascii=False).encode()], output
             )
+        elif isinstance(self.model, NGramModel):
+            comment = tokenizer_comment(self.job["tokenizer"])
+            exporting.write_file(chain([comment], write_arpa(self.model, self.tokenizer)), output)
         else:
             raise UserError(
                 f"ARPA holds count models, and this run is model={self.result['model']}."
             )
-        output = Path(output).expanduser()
-        refuse_overwriting(output, [self.folder])
-        output.parent.mkdir(parents=True, exist_ok=True)
-        compression: Any = output.suffix[1:] if output.suffix in COMPRESSED else None
-        with atomic(output) as draft, xopen(draft, "wb", threads=0, format=compression) as file:
-            for part in parts:
-                file.write(part)
 
 
 def user_metrics(names: Iterable[str], folders: tuple[str, ...]) -> list[Metric]:
@@ -268,7 +296,10 @@ def user_metrics(names: Iterable[str], folders: tuple[str, ...]) -> list[Metric]
     for target in names:
         name = target.rpartition(".")[2]
         function = ComponentConfig("metrics", name, target, {}, folders).find()
-        if not callable(function) or name in {*RESERVED, *(m.name for m in [*METRICS, *table])}:
+        if not callable(function) or name in {
+            *RESERVED.split(),
+            *(m.name for m in [*METRICS, *table]),
+        }:
             raise UserError(f"metrics={target} must name a function, by a name not yet in use.")
         table.append(user_metric(name, function))
     return table

@@ -12,6 +12,7 @@ lazy from rich.progress import BarColumn, Progress, TextColumn
 from lmresearch.support.machine import process_rank
 
 LOG_EVERY_SECONDS = 10
+BAR_BYTES = 100_000_000
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -48,3 +49,13 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     with Progress(*columns, console=console, transient=True, disable=not live) as bar:
         task = bar.add_task("", total=1)
         yield update
+
+
+@contextmanager
+def progress_of_bytes(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield `update(bytes done)`, which shows a bar if there are enough of them to wait for."""
+    if total < BAR_BYTES:
+        yield lambda done: None
+        return
+    with progress_bar(label) as update:
+        yield lambda done: update(done / total, f"{done / 1e6:,.0f} MB")

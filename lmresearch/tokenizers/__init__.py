@@ -1,9 +1,10 @@
 """Text to token ids and back."""
 
+from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.base import Dropped, Encoding, Tokenizer
 from lmresearch.tokenizers.bpe import BPE
 from lmresearch.tokenizers.char import Char
 from lmresearch.tokenizers.pretrained import Pretrained
 from lmresearch.tokenizers.word import Word
 
-__all__ = ["BPE", "Char", "Dropped", "Encoding", "Pretrained", "Tokenizer", "Word"]
+__all__ = ["BPE", "Char", "Dropped", "Encoding", "Pretrained", "Strings", "Tokenizer", "Word"]

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from lmresearch.corpus import Block, Text
+from lmresearch.support.settings import Count
 from lmresearch.support.string_table import distinct
 from lmresearch.support.strings import Strings, join_spans
 from lmresearch.tokenizers import huggingface
@@ -55,13 +56,15 @@ class BPE(Tokenizer):
         vocab_size: Annotated[int, Meta(ge=BYTES)] = 4000,
         alphabet: Literal["byte", "char"] = "byte",
         across_spaces: bool = False,
+        fit_bytes: Count | None = None,
     ) -> None:
+        self.fit_bytes = fit_bytes
         self._room = min(vocab_size, MAX_VOCABULARY) - BYTES
         self.alphabet, self.across_spaces = alphabet, across_spaces
         self._split = LINES if across_spaces else WORDS
 
     def fit(self, text: Text) -> None:
-        pieces, counts = count_pieces(text, self._split)
+        pieces, counts = count_pieces(text.sample(self.fit_bytes), self._split)
         if pieces.lengths.sum() > MAX_LEARNING_BYTES:
             pieces, counts = _sample(pieces, counts)
         characters = np.zeros(0, np.int64)

@@ -1,6 +1,5 @@
 """The common words of a training text, whatever the model's own tokens are."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.base import Tokenizer, most_frequent
 from lmresearch.tokenizers.word import Word
 
-SAMPLE_BLOCKS, SAMPLE_BLOCK_BYTES = 32, 1 << 17
+SAMPLE_BYTES = 1 << 22
 MAX_WORDS = 30_000
 JOINERS = "'’-_"  # as in don't and mother-in-law
 
@@ -36,9 +35,7 @@ class Lexicon:
     @classmethod
     def fit(cls, text: Text, tokenizer: Tokenizer) -> Self:
         """From blocks spread over the text, so that the cost does not grow with it."""
-        step = math.ceil(len(text) / SAMPLE_BLOCK_BYTES / SAMPLE_BLOCKS)
-        blocks = [*text.blocks(SAMPLE_BLOCK_BYTES)][::step]
-        sample = Block(np.concatenate([block.data for block in blocks]))
+        sample = Block(np.concatenate([b.data for b in text.sample(SAMPLE_BYTES, 32).blocks()]))
         words, ids = distinct(pieces := word_splitter(tokenizer).pieces(sample))
         counts = np.bincount(ids) * (words.lengths <= 100)
         chosen = most_frequent(counts, 1, MAX_WORDS)

@@ -66,12 +66,14 @@ class Word(Tokenizer):
         min_count: Count = 2,
         vocab_size: Annotated[int, Meta(ge=3)] | None = None,
         lowercase: bool = False,
+        fit_bytes: Count | None = None,
     ) -> None:
+        self.fit_bytes = fit_bytes
         self.split, self.min_count, self.lowercase = split, min_count, lowercase
         self._room = vocab_size and vocab_size - 2
 
     def fit(self, text: Text) -> None:
-        words, counts = count_pieces(text, self.pieces)
+        words, counts = count_pieces(text.sample(self.fit_bytes), self.pieces)
         if self.lowercase:
             words, ids = distinct(_lowered(words))
             counts = np.bincount(ids, counts).astype(np.int64)

@@ -1,5 +1,7 @@
 """Training batches, as a function of the seed and the step. An epoch has each target once."""
 
+from array import array
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,22 +40,24 @@ class Batches:
     ) -> None:
         """`eos` is given if lines are independent."""
         self.tokens, self.seed, self.by_line = tokens, seed, eos is not None
+        falling: Callable[[int], int]  # the length of the span at a place, the longest first
         if eos is not None:
-            spans = cut_spans(*line_spans(tokens, eos), LONGEST_LINE if carry else length)
-        else:
-            span = -(-len(tokens) // size) if carry else length
-            spans = cut_spans(np.array([0]), np.array([len(tokens)]), span)
-        self._starts, self._lengths = spans[0], spans[1] - spans[0]
+            starts, ends, _ = cut_spans(*line_spans(tokens, eos), LONGEST_LINE if carry else length)
+            self._starts, self._lengths = starts, ends - starts
+            self._count, falling = len(starts), np.sort(self._lengths)[::-1].item
+        else:  # equal spans need no table, which for a huge text would fill the memory
+            self._span = -(-len(tokens) // size) if carry else length
+            self._count, falling = -(-len(tokens) // self._span), self._stream_length
 
         # Spans of like length go together, as many as make up the tokens of a full batch.
-        lengths, groups, first = np.sort(self._lengths)[::-1], [], 0
-        while first < len(lengths):
-            steps = -(-int(lengths[first]) // length)
-            time = -(-int(lengths[first]) // steps)
+        groups, first = array("q"), 0
+        while first < self._count:
+            steps = -(-falling(first) // length)
+            time = -(-falling(first) // steps)
             count = size * length // time if self.by_line else size
-            groups.append((first, first + count, steps, time))
+            groups.extend((first, first + count, steps, time))
             first += count
-        self._groups = np.array(groups)
+        self._groups = np.frombuffer(groups, np.int64).reshape(-1, 4)
         self.steps_per_epoch = int(self._groups[:, 2].sum())
         self._epoch = -1
         self._resident: Tensor | None = None
@@ -65,8 +69,15 @@ class Batches:
         group = np.searchsorted(self._group_ends, step, "right")
         first, last, steps, time = self._order[group]
         part, spans = step - self._group_ends[group] + steps, self._spans[first:last]
-        starts = self._starts[spans] + self._shift
-        begin, ends = starts + part * time, starts + self._lengths[spans]
+        if self.by_line:
+            starts, lengths = self._starts[spans], self._lengths[spans]
+        else:
+            starts = spans.astype(np.int64) * self._span
+            starts, lengths = (
+                starts + self._shift,
+                np.minimum(self._span, len(self.tokens) - starts),
+            )
+        begin, ends = starts + part * time, starts + lengths
         return Batch(begin, np.minimum(begin + time, ends), bool(part))
 
     def rows(self, batch: Batch, device: torch.device) -> Tensor:
@@ -79,10 +90,19 @@ class Batches:
         if device.type != "cuda" or 16 * len(self.tokens) <= torch.cuda.mem_get_info(device)[0]:
             self._resident = torch.from_numpy(self.tokens.astype(np.int32)).to(device)
 
+    def _stream_length(self, span: int) -> int:
+        return min(self._span, len(self.tokens) - span * self._span)
+
     def _shuffle(self, epoch: int) -> None:
         random = np.random.default_rng([self.seed, epoch])
-        spans = random.permutation(len(self._lengths))
-        self._spans = spans[np.argsort(-self._lengths[spans], kind="stable")]
+        random.shuffle(spans := np.arange(self._count, dtype=np.min_scalar_type(self._count)))
+        # The longest spans come first.
+        if self.by_line:
+            spans = spans[np.argsort(-self._lengths[spans], kind="stable")]
+        elif len(self.tokens) % self._span:
+            short = int(spans.argmax())
+            spans[short:-1], spans[-1] = spans[short + 1 :], self._count - 1
+        self._spans = spans
         self._order = random.permutation(self._groups)
         self._group_ends = np.cumsum(self._order[:, 2])
         # Each epoch starts at a different offset, so batch boundaries move.

@@ -11,7 +11,7 @@ import torch
 
 from lmresearch.models import Estimator, Fitted, Fork, Log, StoredRun, TrainingData
 from lmresearch.models.neural import Body, Head, Network, NeuralModel, Windows
-from lmresearch.models.neural.checks import parameter_problems, require_causal
+from lmresearch.models.neural.checks import parameter_problems, require_causal, require_rows_apart
 from lmresearch.models.neural.fast.fallback import is_out_of_memory
 from lmresearch.models.neural.model import LONGEST_CHUNK
 from lmresearch.models.neural.torch_state import seeded
@@ -69,7 +69,7 @@ class NeuralEstimator(Estimator):
             # Each process has its own dropout. All of them start from the first one's weights.
             with seeded(self.job.seed + process_rank(), self.device), torch.enable_grad():
                 trainer = self.trainer(data.tokenizer, data.train)
-                self._check(trainer)
+                self._check(trainer.eval_model)
                 trainer.start(folder, self.job["embedding"].build(Embedding))
                 log.rewind(trainer.progress.step)
                 model = trainer.fit(data.valid, folder, log)
@@ -80,8 +80,6 @@ class NeuralEstimator(Estimator):
                 f"Out of memory on {self.device}. Raise trainer.micro_batches, or lower "
                 "trainer.batch_size, trainer.sequence_length or model.width."
             ) from None
-        # Again, since weights that start at 0 can hide a view of the future.
-        require_causal(model.body, _longest_row(model, LONGEST_CHUNK))
         model.save(folder)
         log.embeddings(model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer)
         progress, is_partial = trainer.progress, len(data.valid) > self.settings.validation_tokens
@@ -98,6 +96,10 @@ class NeuralEstimator(Estimator):
         known = {"valid": bits} if len(bits) == len(data.valid) else {}
         # A validation curve over part of the text ends with the whole text's score, one step on.
         return Fitted(model, fields, progress.step + is_partial, known)
+
+    def verify(self, model: Any, tokens: np.ndarray) -> None:
+        """The softmax sums to 1. But weights that start at 0 can hide a view of the future."""
+        self._require_causal(model, LONGEST_CHUNK)
 
     def load(self, run: StoredRun) -> NeuralModel:
         with seeded(0, CPU):
@@ -126,14 +128,16 @@ class NeuralEstimator(Estimator):
             return body.windows
         return Windows(targets=length - length // 2, warm_up=length // 2)
 
-    def _check(self, trainer: Trainer) -> None:
-        body, time = (
-            trainer.network.body,
-            _longest_row(trainer.eval_model, self.settings.sequence_length),
-        )
-        require_causal(body, time)
-        for problem in () if self.job["model"].is_ours else parameter_problems(body, time):
-            note(f"Note: {problem}")
+    def _check(self, model: NeuralModel) -> None:
+        self._require_causal(model, length := self.settings.sequence_length)
+        if not self.job["model"].is_ours:
+            for problem in parameter_problems(model.body, _longest_row(model, length)):
+                note(f"Note: {problem}")
+
+    def _require_causal(self, model: NeuralModel, chunk: int) -> None:
+        require_causal(model.body, _longest_row(model, chunk))
+        if not self.job["head"].is_ours:
+            require_rows_apart(model.network.head, model.body.width)
 
     @classmethod
     def resolve(cls, job: Job) -> Job:

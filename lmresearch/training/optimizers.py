@@ -23,8 +23,10 @@ class Optimizer(ABC):
     weight_decay: NonNegative = 0.0  # of matrices, not of biases and gains
 
     @abstractmethod
-    def build(self, network: Network, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-        """Optimizers that between them update each parameter once."""
+    def build(
+        self, network: Network, dtype: torch.dtype
+    ) -> torch.optim.Optimizer | list[torch.optim.Optimizer]:
+        """One optimizer, or several that between them update each parameter once."""
 
     def groups(self, parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
         """Parameter groups in which only the matrices decay."""

@@ -68,6 +68,8 @@ class Trainer:
         self.parameters: list[Tensor] = [*network.parameters()]
         averaged = copy.deepcopy(network) if settings.average_decay else network
         optimizers = optimizer.build(network, torch.bfloat16 if self.use_bf16 else torch.float32)
+        if isinstance(optimizers, torch.optim.Optimizer):
+            optimizers = [optimizers]
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
         nats = torch.zeros((), device=self.device)
         self.state = TrainingState(network, averaged, optimizers, nats, settings.micro_batches)

@@ -39,7 +39,7 @@ if __name__ == "__main__":
     header("Run", "Cloze, first", "In the first 10", *(f"Correct, {kind}" for kind in KINDS))
     for run in map(lmresearch.load, options.runs):
         text, pick, right = (
-            str(run.held_out_text(options.split).data, "utf-8"),
+            str(run.corpus_text(options.split).data, "utf-8"),
             random.Random(0),
             Counter(),
         )

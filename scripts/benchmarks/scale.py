@@ -1,6 +1,5 @@
-"""Many jobs, many runs and much text."""
+"""Many jobs and many runs."""
 
-import argparse
 import json
 import shutil
 import sys
@@ -8,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import header, row, timed, train
+from harness import header, row, timed
 
 
 def ours(*arguments):
@@ -16,9 +15,6 @@ def ours(*arguments):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--text", type=Path, required=True, help="repeated to make 1 GB")
-    text = parser.parse_args().text.read_bytes()
     header("Job", "Whole", "Peak")
 
     def report(job: str, timing) -> None:
@@ -38,11 +34,3 @@ if __name__ == "__main__":
             (copy / "result.json").write_text(json.dumps(result))
             shutil.copy(run / "bits.safetensors", copy)
         report("A leaderboard of 1,000 runs", ours("leaderboard", f"{scratch}/many"))
-
-        with open(f"{scratch}/text", "wb") as file:
-            file.writelines([text] * -(-(10**9) // len(text)))
-        job = "data=text", f"data.path={scratch}/text", "tokenizer=bpe", "tokenizer.vocab_size=1000"
-        report(
-            "1 GB: BPE, then 50 steps of an LSTM",
-            train(*job, "model=lstm", "model.width=64", "trainer.max_steps=50"),
-        )

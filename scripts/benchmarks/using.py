@@ -38,7 +38,7 @@ def answers(options, scratch: Path) -> None:
 def bulk(options, scratch: Path) -> None:
     header("Run", "Text", "evaluate", "score", "Ratio")
     for run in map(lmresearch.load, options.runs):
-        text = run.held_out_text("test").data.tobytes() * (
+        text = run.corpus_text("test").data.tobytes() * (
             100 if run.result["model"] == "ngram" else 3
         )
         (scratch / "text").write_bytes(text)

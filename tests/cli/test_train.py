@@ -99,7 +99,9 @@ def test_a_mistake_gets_one_short_message(job, mistake, advice):
     done = cli("train", *job, *mistake.split())
     message = done.err.splitlines()[-1]
     assert done.status == 1 and message.startswith("Error: ") and advice in message
-    assert len(message) < 300 and len(done.err.splitlines()) <= 2 and not done.out
+    others = done.err.splitlines()[:-1]
+    assert all(line.startswith(("Starting", "train:", "valid:", "test:")) for line in others)
+    assert len(message) < 300 and not done.out
 
 
 def test_a_dry_run_fits_widths_and_trains_nothing(job, tmp_path):

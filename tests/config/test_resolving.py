@@ -69,6 +69,7 @@ def test_a_job_cannot_be_changed():
         ("smoothing=katz", "model=gru"),
         ("optimizer=sgd", "model=ngram"),
         ("seed=3", "model=ngram"),
+        ("tokenizer.vocab_size=9999", "model=ngram"),
         ("target_parameters=1000", "model=ngram"),
         ("data.context=line", "model=ngram"),
         ("model.across_lines=true", "data.context=line"),
@@ -84,7 +85,7 @@ def test_a_setting_without_effect_gets_a_note_and_no_second_run(job, tmp_path, s
     done = cli("train", *arguments, setting)
     assert any(line.startswith("Note") and key in line for line in done.err.splitlines())
     assert trained(*arguments).folder == Path(done.out.split()[0])
-    assert setting not in cli("leaderboard", tmp_path).out and len(rows(tmp_path)) == 1
+    assert f"{key}=" not in cli("leaderboard", tmp_path).out and len(rows(tmp_path)) == 1
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def served(tmp_path, monkeypatch):
 @pytest.mark.parametrize("where", [("plain.txt",), ("packed.zip", "inner/text")])
 def test_downloads_once_and_notices_later_damage(served, tmp_path, where):
     source = served(*where)
-    assert b"".join(part.data for part in vars(source.load()).values()) == TEXT
+    assert b"".join(part.data for part in source.load().texts.values()) == TEXT
     (tmp_path / where[0]).unlink()
     assert len(source.load().train) > 0.8 * len(TEXT)
     (tmp_path / "data/tiny/input.txt").write_bytes(TEXT[:-50])
@@ -60,7 +60,7 @@ def test_every_data_config_builds(name):
 
 
 def test_pydocs_has_no_repeated_passage():
-    text = b"".join(part.data for part in vars(Pydocs().load()).values())
+    text = b"".join(part.data for part in Pydocs().load().texts.values())
     passages = text.split(b"\n\n")
     assert len(text) > 200_000 and len(set(passages)) == len(passages)
 

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from lmresearch import UserError
-from lmresearch.corpus import Text, UserText, reading, source
+from lmresearch.corpus import Text, UserText, decoding, source, splitting
 
 CLEAN = prose(200)
 
 
 def parts(path, **settings):
-    corpus = UserText(path=str(path), **settings).load()
+    corpus = UserText(path=str(path), detect=True, **settings).load()
     return [
-        b"".join(b.data.tobytes() for b in text.blocks()).decode() for text in vars(corpus).values()
+        b"".join(b.data.tobytes() for b in text.blocks()).decode() for text in corpus.texts.values()
     ]
 
 
@@ -42,7 +42,7 @@ SAVES = {
 @pytest.mark.parametrize("chunk", [7, 1 << 20])
 @pytest.mark.parametrize("save", SAVES)
 def test_any_ordinary_save_gives_the_clean_text(tmp_path, monkeypatch, save, chunk):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", chunk)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", chunk)
     assert "".join(parts(saved(tmp_path, SAVES[save]))) == CLEAN
 
 
@@ -62,7 +62,7 @@ def test_json_lines(tmp_path):
     records = "".join(json.dumps({"body": line}) + "\r\n" for line in CLEAN.splitlines())
     path = saved(tmp_path, "\ufeff" + records + "\n", "a.JSONL")
     assert "".join(parts(path, field="body")) == CLEAN
-    with pytest.raises(UserError, match=r"line 1.*data\.field"):
+    with pytest.raises(UserError, match=r"It has: body.*data\.field"):
         parts(path)
 
 
@@ -96,7 +96,7 @@ def test_split_is_90_5_5_at_line_ends(tmp_path):
 
 
 def test_held_out_parts_are_capped(tmp_path, monkeypatch):
-    monkeypatch.setattr(source, "MAX_HELD_OUT_BYTES", 95)
+    monkeypatch.setattr(splitting, "MAX_HELD_OUT_BYTES", 95)
     assert [len(part) for part in parts(saved(tmp_path, "123456789\n" * 2000))[1:]] == [90, 90]
 
 
@@ -113,7 +113,7 @@ def test_a_split_loses_nothing(text):
     except UserError:
         assert len(text.rstrip()) < 20 or len(text.split()) < 4
     else:
-        pieces = [part.data.tobytes().decode() for part in vars(corpus).values()]
+        pieces = [part.data.tobytes().decode() for part in corpus.texts.values()]
         assert all(pieces) and "".join(pieces) == text
 
 

@@ -6,8 +6,6 @@ import pytest
 from helpers import AWKWARD, fitted, held_out, prose
 
 import lmresearch
-from lmresearch.corpus import Text
-from lmresearch.evaluation.evaluator import overlap
 from lmresearch.evaluation.metrics import Score, measure
 from lmresearch.evaluation.residual import Seen, StringCode
 from lmresearch.support.strings import Strings
@@ -113,14 +111,10 @@ def test_zero_probabilities_are_counted_and_leave_valid_json(train):
 
 def test_blocks_add_up_to_the_whole(train):
     run = train()
-    score = run.score_text(run.held_out_text("test"))
+    score = run.score_text(run.corpus_text("test"))
     assert score.block_bits.sum() / score.bytes == pytest.approx(
         run.result["test"]["bits_per_byte"]
     )
-
-
-def test_overlap_is_the_share_of_bytes_in_repeated_lines():
-    assert overlap(Text(b"abc\nde\n"), [Text(b"abc\nxyz"), Text(b"d\n")]) == [0.5, 0]
 
 
 def test_the_metrics_of_a_text_and_of_its_start_by_hand():

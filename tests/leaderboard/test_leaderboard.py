@@ -52,7 +52,6 @@ def test_flags(runs):
     assert "one-seed" in flags("model=gru") - flags("model=rnn") - flags("model=ngram")
     assert {"text", "fitted"} <= flags("smoothing=add_k") - flags("author=lab")
     assert "tokens" in flags("tokenizer=char") ^ flags("author=lab")
-    assert "overlap" in flags("author=lab")
 
 
 def test_intervals_are_against_the_best_or_a_baseline(runs):

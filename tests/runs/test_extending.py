@@ -139,7 +139,7 @@ def test_a_setting_that_an_upgrade_adds_does_not_fork_a_resumed_run(mine, job, t
     assert result["settings"]["model.gain"] == 1 and result["parent"] is None
 
 
-def test_check_fails_a_generous_smoother_and_a_tokenizer_that_hides_what_it_drops(mine, job):
+def test_a_generous_smoother_and_a_tokenizer_that_hides_what_it_drops_get_no_score(mine, job):
     source = """
 from lmresearch.models.ngram import WittenBell
 from lmresearch.tokenizers import Word
@@ -151,26 +151,10 @@ class Hiding(Word):
     def analyse(self, block):
         return super().analyse(block)._replace(dropped={})
 """
-    done = cli("check", *job, *mine("smoothing", "bad", "Generous", source))
-    assert done.status == 1 and "FAILED  probabilities sum to 1" in done.out
-    done = cli("check", *job, *mine("tokenizer", "bad", "Hiding", source))
-    assert done.status == 1 and "FAILED  the tokenizer reports" in done.out
-
-
-def test_a_tokenizer_of_ones_own(mine, job):
-    source = """
-from lmresearch.support.strings import Strings
-from lmresearch.tokenizers import Encoding, Tokenizer
-class Bytes(Tokenizer):
-    eos = 10
-    def fit(self, text):
-        self.tokens = Strings.of(bytes([i]) for i in range(256))
-    def analyse(self, block):
-        return Encoding(block.data.astype("int32"), {})
-"""
-    done = cli("train", *job, *mine("tokenizer", "raw", "Bytes", source))
-    test = lmresearch.load(done.out.split()[0], trust=["raw"]).evaluate()
-    assert test["tokens"] == test["bytes"]
+    done = cli("train", *job, *mine("smoothing", "bad", "Generous", source))
+    assert done.status == 1 and '"probabilities sum to 1"' in done.err
+    done = cli("train", *job, *mine("tokenizer", "bad", "Hiding", source))
+    assert done.status == 1 and "do not spell the text" in done.err
 
 
 @pytest.mark.parametrize(
@@ -272,3 +256,21 @@ def test_a_failing_metric_takes_only_its_own_run_off_the_board(mine, job, tmp_pa
     trained(*job, "metrics=fragile.inverse"), trained(*job, "model.order=2")
     out = cli("leaderboard", tmp_path, "--evaluate", "word.txt", "--trust", "fragile").out
     assert "ZeroDivisionError" in out and "reference" in out
+
+
+@pytest.mark.parametrize("leak", ["hidden.roll(-1, -2)", "hidden.mean(-2, True)"])
+def test_a_head_that_reads_other_rows_gets_no_score(mine, job, leak):
+    source = f"""
+from lmresearch.models.neural import Head
+class Leaky(Head):
+    def logits(self, hidden):
+        return super().logits(hidden + {leak})
+"""
+    done = cli("train", *job, *SHORT, "model=gru", *mine("head", "leaky", "Leaky", source))
+    assert done.status == 1 and "sees the future" in done.err
+
+
+def test_a_setting_that_cannot_reach_its_class_is_an_error(mine, job):
+    source = "from lmresearch.training import SGD\nclass Mine(SGD):\n    extra: float = 0.0"
+    arguments = *mine("optimizer", "plain", "Mine", source), "optimizer.lr=1", "optimizer.extra=1"
+    assert "@dataclass" in cli("train", *job, *SHORT, "model=gru", *arguments).err

@@ -69,3 +69,20 @@ def test_stored_runs_rank_and_mix_with_new_ones(stored):
     assert len(board.rows) == len(FINISHED) + 2
     assert [run.status for run in leaderboard.unranked] == ["interrupted"]
     assert "transformer" in render(leaderboard, "html")
+
+
+def test_an_old_speller_is_flagged_and_a_mixture_takes_the_better_code(stored, tmp_path):
+    new = lmresearch.train(["data=text", f"data.path={CORPUS}", f"output_dir={stored}"])
+    (tmp_path / "odd.txt").write_text("The zebra sees a doge.\n")
+    (board,) = rank([new.folder, stored / "lstm"], evaluate=str(tmp_path / "odd.txt")).boards
+    assert [row["model"] for row in board.rows if "old-speller" in row["flags"]] == ["lstm"]
+    orders = [new, stored / "lstm"], [stored / "lstm", new]
+    a, b = (lmresearch.mix(parts, tmp_path / str(i)) for i, parts in enumerate(orders))
+    assert a.result["valid"]["bits_per_byte"] == pytest.approx(b.result["valid"]["bits_per_byte"])
+
+
+def test_a_stored_mixture_follows_its_corpus(stored):
+    with pytest.raises(UserError, match="not the one"):
+        lmresearch.resume(stored / "mixture", [f"data.path={CORPUS / 'train.txt'}"])
+    run = lmresearch.resume(stored / "mixture", [f"data.path={CORPUS}"])
+    assert run.evaluate()["bits"] == pytest.approx(run.result["test"]["bits"], rel=1e-5)

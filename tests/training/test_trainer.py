@@ -115,7 +115,7 @@ def test_overfitting_stops_early_lowers_the_rate_and_keeps_the_best(train):
     step, best = min(logged["valid/bits_per_token"], key=lambda point: point[1])
     assert run.result["steps"] == step + 60 == run.result["best_step"] + 60
     assert run.result["valid"]["bits_per_token"] == pytest.approx(best)
-    assert run.score_text(run.held_out_text("valid")).bits_per_token == pytest.approx(best)
+    assert run.score_text(run.corpus_text("valid")).bits_per_token == pytest.approx(best)
     assert logged["train/lr"][-1][1] < 0.82 * logged["train/lr"][0][1]
 
 

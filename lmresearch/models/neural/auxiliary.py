@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from lmresearch.support.errors import UserError
+
 
 @dataclass
 class Reports:
@@ -27,6 +29,10 @@ def add_penalty(name: str, nats_per_token: Tensor) -> None:
 def log_scalar(name: str, value: Tensor | float) -> None:
     """Show `model/NAME` in TensorBoard: the mean of the values reported during a step."""
     if reports := _reports.get():
+        if isinstance(value, Tensor) and value.numel() != 1:
+            raise UserError(
+                f"{name} must be one number, not of shape {(*value.shape,)}. Take its mean."
+            )
         plain = value.detach() if isinstance(value, Tensor) else value
         reports.scalars.setdefault(name, []).append(plain)
 

@@ -1,10 +1,11 @@
-"""Quick checks of a body: that it cannot see what it predicts, and that it uses its weights."""
+"""Quick checks of a network: that it cannot see what it predicts, and that it uses its weights."""
 
 import copy
 
 import torch
 
 from lmresearch.models.neural.body import Body
+from lmresearch.models.neural.head import Head
 from lmresearch.models.neural.torch_state import seeded
 from lmresearch.support.errors import UserError
 
@@ -36,6 +37,27 @@ def require_causal(body: Body, time: int) -> None:
                     "with later tokens or with another row. Check its masks and its padding, "
                     "and that it normalises over features alone."
                 )
+
+
+@torch.no_grad()
+def require_rows_apart(head: Head, width: int) -> None:
+    """The rows that a head is given are positions, so its logits for one must not read another."""
+    head, device = copy.deepcopy(head), head.bias.device
+
+    def logits(hidden: torch.Tensor) -> torch.Tensor:
+        with seeded(0, device):
+            return head.logits(hidden)
+
+    with seeded(0, device):
+        hidden, changed = torch.randn(2, 8, width, device=device)
+    changed[3] = hidden[3]
+    for training in False, True:
+        head.train(training)
+        if (logits(hidden)[3] - logits(changed)[3]).abs().max() > TOLERANCE:
+            raise UserError(
+                f"{type(head).__name__} sees the future: its logits for one row changed with the "
+                "other rows, which hold later positions. Let it work on features alone."
+            )
 
 
 def parameter_problems(body: Body, time: int) -> list[str]:

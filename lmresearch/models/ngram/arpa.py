@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lmresearch.corpus import Text
-from lmresearch.corpus.reading import tidied
+from lmresearch.corpus.tidying import tidied
 from lmresearch.models.estimator import Estimator, Fitted, Log, StoredRun, TrainingData
 from lmresearch.models.ngram.arpa_reader import ArpaFile
 from lmresearch.models.ngram.arpa_writer import COMMENT, END, START, UNKNOWN, escaped, token_names
@@ -100,7 +100,7 @@ class Arpa(Estimator):
     def unused_settings(cls, job: Job) -> dict[str, str]:
         keys = ["data.context"]
         if issubclass(job["tokenizer"].find_class(), Word):
-            keys += ["tokenizer.vocab_size", "tokenizer.min_count"]
+            keys += ["tokenizer.vocab_size", "tokenizer.min_count", "tokenizer.fit_bytes"]
         return super().unused_settings(job) | dict.fromkeys(keys, "model=arpa")
 
 

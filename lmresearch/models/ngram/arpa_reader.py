@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmresearch.corpus.reading import decoded_chunks
+from lmresearch.corpus.decoding import decoded_chunks
 from lmresearch.models.ngram.arpa_writer import END, IMPOSSIBLE, START, UNKNOWN
 from lmresearch.models.ngram.model import MAX_ORDER, NGramModel, Table
 from lmresearch.models.ngram.trie import Grams

@@ -149,7 +149,7 @@ def test_kenlm_reads_ours_and_we_read_kenlms(corpus, train, tmp_path):
     )
     run = train(*job)
     run.export("arpa", tmp_path / "ours")
-    parts = {part: run.held_out_text(part).data.tobytes() for part in ("train", "test")}
+    parts = {part: run.corpus_text(part).data.tobytes() for part in ("train", "test")}
     (tmp_path / "theirs").write_bytes(kenlm("lmplz", "-o", 5, "-S", "200M", text=parts["train"]))
     for file in tmp_path / "ours", tmp_path / "theirs":
         report = kenlm("query", "-v", "summary", file, text=parts["test"])

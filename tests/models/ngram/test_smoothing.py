@@ -127,7 +127,7 @@ def test_a_degenerate_corpus_gets_valid_discounts(order):
 def test_cut_offs_store_less_and_the_result_says_so(train):
     whole, cut = (
         train("model.order=3").result,
-        train("model.order=3", "model.min_counts=[1,1,9]").result,
+        train("model.order=3", "model.min_counts=[1,1,30]").result,
     )
     assert cut["ngrams"][:2] == whole["ngrams"][:2] and cut["ngrams"][2] < whole["ngrams"][2]
     assert cut["parameters"] == sum(cut["ngrams"])

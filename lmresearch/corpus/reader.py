@@ -1,0 +1,213 @@
+"""The one reader: from files, as people save them, to documents of UTF-8 text."""
+
+import dataclasses
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from lmresearch.corpus import tables
+from lmresearch.corpus.decoding import decoded_chunks, require_encoding
+from lmresearch.corpus.finding import InputFile, Skipped, find_files, reason_to_skip
+from lmresearch.corpus.text import Text
+from lmresearch.corpus.tidying import Tidy, plain_lines, tidied, untouched, without_markers
+from lmresearch.support.console import note, progress_of_bytes
+from lmresearch.support.errors import UserError
+from lmresearch.support.files import cache_folder
+
+IN_MEMORY_BYTES = 1 << 27  # of text; more goes to a temporary file in the cache's folder
+JSON_LINES = ".jsonl", ".ndjson"
+FORMATS = ".txt", ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
+
+
+class Documents(NamedTuple):
+    """A text, with where its files and documents end. A document is a record, or a plain file."""
+
+    text: Text
+    names: list[str]  # of the files
+    file_ends: np.ndarray
+    document_ends: np.ndarray  # each after the document's last line that is not blank
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    tidy: Tidy = tidied
+    encoding: str = "utf-8"
+    field: str | None = None  # None: "text"
+    markers: bool = False  # whether `<s>` and `</s>` around a line are dropped
+    detect: bool = True  # whether JSON, CSV and TSV files are tables, rather than plain text
+    is_guess: bool = False  # the encoding is a run's own, which this file need not share
+    setting: str = "--{} "  # how the user names a setting, for messages
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any]) -> Self:
+        """That reads files as a job with these `data` settings reads its own."""
+        tidy = plain_lines if data.get("pads_lines") else tidied
+        settings = {key: data[key] for key in ("encoding", "field", "markers") if key in data}
+        return cls(tidy if data.get("tidy", True) else untouched, **settings)
+
+    def cleaned(self, text: str) -> str:
+        return without_markers(self.tidy(text)) if self.markers else self.tidy(text)
+
+    def find(self, pattern: str | Path, setting: str, skipped: Skipped) -> list[InputFile]:
+        """The files to read. What is left out is added to `skipped`."""
+        require_encoding(self.encoding, self.setting.format("encoding"))
+        files = []
+        for file in find_files(pattern, setting, skipped):
+            if reason := not file.was_named and reason_to_skip(file, self.encoding, self.detect):
+                skipped.setdefault(reason, []).append(str(file.name))
+            else:
+                files.append(file)
+        if not files:
+            raise UserError(f"{pattern} holds no text. {' '.join(describe_skipped(skipped))}")
+        return files
+
+    def text(self, pattern: str | Path, setting: str) -> Text:
+        """All that a path, folder or glob holds."""
+        skipped: Skipped = {}
+        text = self.read(self.find(pattern, setting, skipped), skipped).text
+        for line in describe_skipped(skipped):
+            note(line)
+        return text
+
+    def lines(self, pattern: str | Path | None) -> Iterator[list[str]]:
+        """Of files or, without any, of standard input: as many at a time as have arrived."""
+        skipped: Skipped = {}
+        files: list[Any] = self.find(pattern, "FILE", skipped) if pattern else [None]
+        for file in files:
+            rest = ""
+            for chunk, _ in self._chunks(file, skipped, may_skip=len(files) > 1):
+                *whole, rest = (rest + chunk).split("\n")
+                yield from [whole] * bool(whole)
+            yield from [[rest]] * bool(rest)
+        for line in describe_skipped(skipped):
+            note(line)
+
+    def read(self, files: list[InputFile], skipped: Skipped) -> Documents:
+        """The files, one after another. Memory does not grow with their size."""
+        with suppress(OSError):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+        out = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(cache_folder()))  # noqa: SIM115
+        names, file_ends, total, done = [], [], sum(file.size for file in files), 0
+        with tempfile.TemporaryFile() as ends, progress_of_bytes("reading", total) as show:
+            for file in files:
+                start = solid_end = out.tell()
+                has_words = is_plain = False
+                for chunk, line_counts in self._chunks(file, skipped, may_skip=len(files) > 1):
+                    data, at = chunk.encode(errors="replace"), out.tell()
+                    if line_counts is not None:
+                        ends.write(at + _document_ends(data, line_counts))
+                    out.write(data)
+                    if solid := len(data.rstrip(b"\n")):
+                        solid_end, has_words = at + solid, has_words or not data.isspace()
+                    is_plain = line_counts is None
+                    show(done + min(file.size, out.tell() - start))
+                # A file ends with a line end. When tidied, it ends with no more than one.
+                if self.tidy is tidied or solid_end == out.tell():
+                    out.truncate(out.seek(solid_end))
+                    out.write(b"\n" * (solid_end > start))
+                if has_words:
+                    ends.write(np.array([solid_end + 1] * is_plain, np.int64))
+                    names.append(str(file.name))
+                    file_ends.append(out.tell())
+                done += file.size
+            if not names:
+                others = " and the files beside it are" if files[1:] else " is"
+                reasons = " ".join(describe_skipped(skipped)) or "Give a file with some text in it."
+                raise UserError(f"{files[0].path}{others} empty. {reasons}")
+            ends.flush()
+            return Documents(Text(out), names, np.array(file_ends), np.memmap(ends, np.int64, "r"))
+
+    def _chunks(
+        self, file: InputFile | None, skipped: Skipped, may_skip: bool
+    ) -> Iterator[tuple[str, list[int] | None]]:
+        """Cleaned text and, if it comes from a table, the number of lines in each record."""
+        name = file.path if file else "The input"
+        try:
+            missing = 0
+            for part in self._parts(file):
+                if isinstance(part, str):
+                    yield self.cleaned(part), None
+                    continue
+                missing += len(part) - len(part := [value for value in part if value is not None])
+                if odd := [value for value in part if not isinstance(value, str)]:
+                    kind = type(odd[0]).__name__
+                    raise UserError(
+                        f'{name} has a {kind}, not text, under "{self._field}". {self._hint()}'
+                    )
+                yield self._joined(part)
+            if missing:
+                skipped.setdefault(f'no "{self._field}"', []).append(
+                    f"{missing:,} records of {file.name if file else 'the input'}"
+                )
+        except tables.NoSuchField as error:
+            field, fields = error.args
+            if may_skip and file:
+                skipped.setdefault(f'no field "{field}". {self._hint()}', []).append(str(file.name))
+                return
+            known = ", ".join(name[:30] for name in fields[:12]) or "none"
+            raise UserError(
+                f'{name} has no field "{field}". It has: {known}. {self._hint()}'
+            ) from None
+
+    @property
+    def _field(self) -> str:
+        return self.field or "text"
+
+    def _hint(self) -> str:
+        return f"Name the one with the text: {self.setting.format('field')}NAME"
+
+    def _joined(self, records: list[str]) -> tuple[str, list[int]]:
+        text = self.cleaned("\n".join([*records, ""]))
+        if text.count("\n") == len(records):
+            return text, [1] * len(records)
+        records = [self.cleaned(record.removesuffix("\n") + "\n") for record in records]
+        return "".join(records), [record.count("\n") for record in records]
+
+    def _parts(self, file: InputFile | None) -> Iterator[str | tables.Values]:
+        """Chunks of plain text, or batches of a table's values."""
+
+        def read() -> Iterator[str]:
+            setting = self.setting.format("encoding")
+            # What is typed or piped is UTF-8, whatever the run's own files were.
+            encoding = "utf-8" if self.is_guess and not file else self.encoding
+            return decoded_chunks(file and file.path, encoding, setting, self.is_guess)
+
+        suffixes = [suffix.lower() for suffix in file.name.suffixes] if file else []
+        kind = next((suffix for suffix in reversed(suffixes) if suffix in FORMATS), None)
+        name, field = file.path if file else "The input", self._field
+        if file and kind == ".parquet":
+            return tables.parquet(file.path, field)
+        if kind in JSON_LINES:
+            return tables.json_lines(read(), field, name)
+        if self.detect and kind == ".json":
+            return tables.json_document(read(), field, name)
+        if self.detect and kind in (".csv", ".tsv"):
+            return tables.delimited(read, field, name)
+        # Under any other name, JSON Lines are known by a field that was asked for.
+        head = [next(rest := read())]
+        while (
+            self.field and "\n" not in head[-1] and "{" in head[0][:9] and (more := next(rest, ""))
+        ):
+            head.append(more)
+        is_table = self.field and tables.first_record("".join(head)) is not None
+        return tables.json_lines(chain(head, rest), field, name) if is_table else chain(head, rest)
+
+
+def _document_ends(data: bytes, line_counts: list[int]) -> np.ndarray:
+    line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    solid_ends = np.where(np.diff(line_ends, prepend=0) > 1, line_ends, 0)
+    ends = np.unique(np.maximum.accumulate(solid_ends)[np.cumsum(line_counts, dtype=int) - 1])
+    return ends[ends > 0].astype(np.int64)
+
+
+def describe_skipped(skipped: Skipped) -> list[str]:
+    return [f"Skipped {some_of(names)}: {reason}." for reason, names in skipped.items()]
+
+
+def some_of(names: list[str], shown: int = 5) -> str:
+    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)
