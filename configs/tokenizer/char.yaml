@@ -1,5 +1,6 @@
 _target_: lmresearch.tokenizers.Char
 vocab_size: null  # a ceiling, <eos> and <unk> included
+fit_bytes: 200000000  # of a larger text, characters are counted in a sample; null reads it all
 recipe:
   ngram_order: 7
   ffnn_order: 9

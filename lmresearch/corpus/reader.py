@@ -19,7 +19,7 @@ from lmresearch.support.console import note, progress_of_bytes
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import cache_folder
 
-IN_MEMORY_BYTES = 1 << 27  # of text; more goes to a temporary file in the cache's folder
+IN_MEMORY_BYTES = 1 << 26  # of text; more goes to a temporary file in the cache's folder
 JSON_LINES = ".jsonl", ".ndjson"
 FORMATS = ".txt", ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
 

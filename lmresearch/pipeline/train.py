@@ -13,9 +13,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 import lmresearch
-from lmresearch.corpus import Corpus, Source
+from lmresearch.corpus import Corpus, Source, Text
 from lmresearch.evaluation.evaluator import HeldOut
 from lmresearch.evaluation.metrics import METRICS, Metric, Score, measure, overlap_note, perplexity
+from lmresearch.evaluation.overlap import Passages
 from lmresearch.generation.sampling import sample_for_tensorboard
 from lmresearch.models import Estimator, Fitted, TrainingData
 from lmresearch.models.estimator import estimator_of
@@ -120,21 +121,10 @@ def execute(prepared: Prepared) -> Run:
 def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
     assert prepared.corpus
     estimator, tokenized, folder = prepared.estimator, prepared.tokenized, prepared.folder
-    tokenizer, texts = tokenized.tokenizer, [prepared.corpus.valid, prepared.corpus.test]
-    valid, test = (HeldOut.encode(text, tokenizer, tokenized.residual) for text in texts)
-    overlaps = [
-        1.0
-        if text.sha256 == prepared.corpus.train.sha256
-        else tokenized.passages.overlap(text) or 0.0
-        for text in texts
-    ]
-    for line in [
-        *prepared.corpus.report,
-        *filter(None, map(overlap_note, SPLITS, overlaps, strict=True)),
-    ]:
-        note(line)
+    overlaps = _report(prepared.corpus, tokenized.passages)
+    tokenizer, test_text = tokenized.tokenizer, Text(prepared.corpus.test.data)
+    valid = HeldOut.encode(prepared.corpus.valid, tokenizer, tokenized.residual)
     prepared.corpus = None
-    del texts
     tokenized.copy_to(folder)
     copy_user_source(classes_of(estimator), folder / SOURCE)
 
@@ -148,6 +138,7 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
 
     model, known = fitted.model, fitted.token_bits
     estimator.verify(model, valid.tokens[:VERIFIED_TOKENS])
+    test = HeldOut.encode(test_text, tokenizer, tokenized.residual)
     scores = {
         split: text.scored_with(known[split]) if split in known else text.score(model)
         for split, text in zip(SPLITS, (valid, test), strict=True)
@@ -162,6 +153,21 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
         "user_metrics": [m.name for m in prepared.metrics],
     }
     return fields | record(fitted, scores, overlaps, table, folder, log)
+
+
+def _report(corpus: Corpus, passages: Passages) -> list[float]:
+    """Say what was read. Returns how much of each held-out text is in the training text."""
+    for line in corpus.report:
+        note(line)
+    overlaps = []
+    for split in SPLITS:
+        text = corpus.texts[split]
+        overlaps.append(
+            1.0 if text.sha256 == corpus.train.sha256 else passages.overlap(text) or 0.0
+        )
+        if warning := overlap_note(split, overlaps[-1]):
+            note(warning)
+    return overlaps
 
 
 def record(

@@ -9,6 +9,7 @@ from msgspec import Meta
 from lmresearch.corpus import Block, Text
 from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.machine import parallel_map
+from lmresearch.support.settings import Count
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import huggingface
 from lmresearch.tokenizers.base import (
@@ -28,13 +29,16 @@ class Char(Tokenizer):
 
     unk: int = 1
 
-    def __init__(self, vocab_size: Annotated[int, Meta(ge=3)] | None = None) -> None:
+    def __init__(
+        self, vocab_size: Annotated[int, Meta(ge=3)] | None = None, fit_bytes: Count | None = None
+    ) -> None:
+        self.fit_bytes = fit_bytes
         self._room = vocab_size and vocab_size - 2
 
     def fit(self, text: Text) -> None:
         counts = np.zeros(CODE_POINTS, np.int64)
         for found in parallel_map(
-            lambda block: np.bincount(code_points(block.data)), text.blocks()
+            lambda block: np.bincount(code_points(block.data)), text.sample(self.fit_bytes).blocks()
         ):
             counts[: len(found)] += found
         counts[ord("\n")] = 0

@@ -67,7 +67,7 @@ class Batches:
         if epoch != self._epoch:
             self._shuffle(epoch)
         group = np.searchsorted(self._group_ends, step, "right")
-        first, last, steps, time = self._order[group]
+        first, last, steps, time = self._groups[self._order[group]]
         part, spans = step - self._group_ends[group] + steps, self._spans[first:last]
         if self.by_line:
             starts, lengths = self._starts[spans], self._lengths[spans]
@@ -103,8 +103,8 @@ class Batches:
             short = int(spans.argmax())
             spans[short:-1], spans[-1] = spans[short + 1 :], self._count - 1
         self._spans = spans
-        self._order = random.permutation(self._groups)
-        self._group_ends = np.cumsum(self._order[:, 2])
+        self._order = random.permutation(len(self._groups))
+        self._group_ends = np.cumsum(self._groups[self._order, 2])
         # Each epoch starts at a different offset, so batch boundaries move.
         self._shift = random.integers(len(self.tokens)) if epoch and not self.by_line else 0
         self._epoch = epoch

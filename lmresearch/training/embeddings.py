@@ -12,7 +12,7 @@ from lmresearch.support.settings import Count, Positive
 
 NOISE_TABLE = 1 << 20
 CHUNK_TOKENS = 1 << 18
-COUNTED_TOKENS = 1 << 26
+COUNTED_TOKENS = 1 << 24
 
 
 @dataclass
@@ -60,10 +60,11 @@ def initialise(
     network: Network, embedding: Embedding, unigram_bias: bool, tokens: np.ndarray, seed: int
 ) -> None:
     table = network.body.embedding.weight
-    parts = np.array_split(tokens, len(tokens) // CHUNK_TOKENS // 16 + 1)
+    parts = np.array_split(tokens, len(tokens) // CHUNK_TOKENS + 1)
     every = -(-len(tokens) // COUNTED_TOKENS)  # a sample will do, and leaves the rest on disk
     each = (np.bincount(part, minlength=len(table)) for part in parts[::every])
-    counts = every * sum(each, np.zeros(len(table)))
+    counts = sum(each, np.zeros(len(table)))
+    counts *= len(tokens) / counts.sum()
     if unigram_bias:
         network.head.bias.copy_(torch.from_numpy(np.log((counts + 1) / (counts + 1).mean())))
     if (vectors := embedding.vectors(tokens, counts, table.shape[1], seed)) is not None:

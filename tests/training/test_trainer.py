@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import TINY, curves, interrupted_at, options, spawn
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 import lmresearch
@@ -131,16 +132,15 @@ def test_the_last_good_checkpoint_outlives_a_fault(train, tmp_path, monkeypatch,
     settings = *LSTM, "trainer.max_steps=12", "trainer.validate_every_steps=4"
     unbroken, step = train(*settings, f"output_dir={tmp_path / 'unbroken'}"), Trainer._step
 
-    def half_written(path, data):
-        with path.open("wb") as file:
-            file.write(data[: len(data) // 2])
-        raise OSError("No space left on device")
+    def half_written(tensors, path, metadata):
+        path.write_bytes(b"half")
+        raise SafetensorError("No space left on device")
 
     def failing(self, batch):
         if self.progress.step == 6 and fault == "overflow":
             self.network.head.bias.data.fill_(torch.nan)
         elif self.progress.step == 6:
-            patch.setattr(Path, "write_bytes", half_written)
+            patch.setattr("safetensors.torch.save_file", half_written)
         return step(self, batch)
 
     with monkeypatch.context() as patch, pytest.raises((Diverged, OSError)):

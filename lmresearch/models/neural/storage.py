@@ -14,7 +14,13 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], notes: str = "") -> Non
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     metadata = {"format_version": str(LAYOUT_VERSION), "notes": notes, "crc32": _crc(plain, notes)}
     with atomic(path, sync=True) as draft:
-        draft.write_bytes(safetensors.torch.save(plain, metadata))
+        draft.touch()
+        mode = draft.stat().st_mode  # safetensors would make the file private
+        try:
+            safetensors.torch.save_file(plain, draft, metadata)
+        except safetensors.SafetensorError as error:  # as when the disk is full
+            raise OSError(f"Cannot write {path}: {error}") from error
+        draft.chmod(mode)
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
