@@ -56,29 +56,27 @@ def is_binary(head: bytes, encoding: str) -> bool:
 
 
 def decoded_chunks(
-    file: Traversable | None, encoding: str, setting: str, is_guess: bool = False
+    file: Traversable | None, encoding: str, setting: str, is_inherited: bool = False
 ) -> Iterator[str]:
     """Chunks that end at a line end or, in a very long line, after a word.
 
-    `setting` is how the user would name another encoding, as in "data.encoding=". An encoding that
-    `is_guess` is refused for text that is also valid UTF-8, and then means something else.
+    `setting` is how the user would name another encoding, as in "data.encoding=". If the encoding
+    is only inherited from a run, a file that says something else as valid UTF-8 is refused.
     """
     require_encoding(encoding, setting)
     decoder, lines, pending = codecs.getincrementaldecoder(encoding)(), 1, [""]
-    is_doubted = is_guess and not codecs.lookup(encoding).name.startswith("utf-8")
+    is_doubted = is_inherited and not codecs.lookup(encoding).name.startswith("utf-8")
     name, data, beyond_ascii = file or "The input", b"", 0
     try:
         for data in byte_chunks(file):
-            chunk = decoder.decode(data)
-            if "\0" in chunk:
-                raise UnicodeError(
-                    f"a NUL on line {lines + chunk[: chunk.index('\0')].count('\n')}"
-                )
-            if is_doubted and _is_utf8(data):
+            if is_doubted and _reads_otherwise_as_utf8(data, encoding):
                 raise UserError(
                     f"{name} looks like UTF-8, but the run's own text is {encoding}. "
                     f"Say which it is: {setting}utf-8"
                 )
+            if "\0" in (chunk := decoder.decode(data)):
+                line = lines + chunk.count("\n", 0, chunk.index("\0"))
+                raise UnicodeError(f"a NUL on line {line}")
             lines, beyond_ascii = lines + chunk.count("\n"), beyond_ascii + len(data) - len(chunk)
             end = chunk.rfind("\n") + 1 or len(chunk.rpartition(" ")[0].rstrip())
             if end:
@@ -95,14 +93,14 @@ def decoded_chunks(
         raise UserError(f"{name} is not {encoding.upper()} text ({where}). {advice}") from None
 
 
-def _is_utf8(data: bytes) -> bool:
-    """And more than ASCII. A character may be cut short at the end."""
-    text, _ = codecs.utf_8_decode(data, "replace", False)
-    return "\ufffd" not in text and not text.isascii()
+def _reads_otherwise_as_utf8(data: bytes, encoding: str) -> bool:
+    text, _ = codecs.utf_8_decode(data, "replace", False)  # a character may be cut at the end
+    is_utf8 = "\ufffd" not in text and "\0" not in text
+    return is_utf8 and not data.decode(encoding, "replace").startswith(text)
 
 
-def _advice(data: bytes, encoding: str, setting: str, sound_before: int) -> str:
-    """On the chunk that failed. `sound_before` counts the bytes beyond ASCII that did not."""
+def _advice(data: bytes, encoding: str, setting: str, valid_before: int) -> str:
+    """On the chunk that failed. `valid_before` counts the bytes beyond ASCII that did not."""
     head, text = data[:HEAD_BYTES], data.decode(errors="surrogateescape")
     if head.startswith(UTF16_MARKS):
         return f"Name its encoding: {setting}utf-{32 if head[2:4] == bytes(2) else 16}"
@@ -113,10 +111,10 @@ def _advice(data: bytes, encoding: str, setting: str, sound_before: int) -> str:
             "It holds binary data. Unpack an archive, and save a document or a spreadsheet as text."
         )
     broken = sum("\udc80" <= character <= "\udcff" for character in text)
-    sound = sound_before + len(text) - len(text.encode("ascii", "ignore")) - broken
+    valid = valid_before + len(text) - len(text.encode("ascii", "ignore")) - broken
     if not broken and codecs.lookup(encoding).name != "utf-8":
         return f"Name its encoding: {setting}utf-8"
-    if sound >= max(broken, 1):
+    if valid >= max(broken, 1):
         return (
             "The rest of it is, so that byte is damaged. Mend the line, or use: iconv -c -f utf-8"
         )

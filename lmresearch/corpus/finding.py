@@ -50,7 +50,8 @@ def find_files(pattern: str | Path, setting: str, skipped: Skipped) -> list[Inpu
 
 
 def _walk(path: Path) -> Iterator[Path]:
-    yield from [path] * path.is_file()
+    if path.is_file():
+        yield path
     for folder, children, names in path.walk(follow_symlinks=False):
         children[:] = [child for child in children if not child.startswith(".")]
         visible = (folder / name for name in names if not name.startswith("."))

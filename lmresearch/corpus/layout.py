@@ -1,11 +1,14 @@
 """Which files are training, validation and test text, by the names that Hugging Face documents."""
 
+import os
 import re
 from collections import defaultdict
+from itertools import takewhile
 from pathlib import PurePath
 
 from lmresearch.corpus.decoding import COMPRESSED
 from lmresearch.corpus.finding import InputFile, Skipped
+from lmresearch.corpus.reader import FORMATS, TABLES
 from lmresearch.support.errors import UserError
 
 SPLIT_NAMES = {
@@ -16,9 +19,10 @@ SPLIT_NAMES = {
 BETWEEN_WORDS = re.compile(r"[-._ 0-9]+")
 EXACT_NAME = re.compile(r"(train|valid|validation|val|dev|test)[-_0-9]*\.(txt|jsonl|ndjson)")
 METADATA = re.compile(
-    r"(readme|licen[cs]e|citation)(\.\w+)?|(dataset_infos?|dataset_dict|state|config)\.json"
+    r"(readme|licen[cs]e|citation|sample_submission)(\.\w+)?"
+    r"|(dataset_infos?|dataset_dict|state|config)\.json"
 )
-FILE_TYPES = {".txt", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet"}
+SHARD_NUMBER = re.compile(r"[-_0-9]+(of[-_0-9]+)?$")
 
 Layout = dict[str, list[InputFile]]
 
@@ -51,35 +55,43 @@ def detected_layout(
             "data.valid_path and data.test_path, or add data.detect=false for one text."
         )
 
-    if len(files) == 1:
-        return {"train": files}
-    splits = {file.name: _splits_named(file.name) for file in files}
+    metadata = [file for file in files if METADATA.fullmatch(file.name.name.lower())]
+    texts = [file for file in files if not METADATA.fullmatch(file.name.name.lower())]
+    # A folder that holds all the text tells nothing, even if it is called training_data.
+    shared = len(PurePath(os.path.commonpath([f.name.parent for f in texts or files])).parts)
+    names = {file.name: _uncompressed(PurePath(*file.name.parts[shared:])) for file in texts}
     layout: Layout = defaultdict(list)
-    for file in files:
-        layout["+".join(sorted(splits[file.name]))].append(file)
-    others = layout.pop("", [])
-    metadata = [file for file in others if METADATA.fullmatch(file.name.name.lower())]
-    texts, named = [f for f in others if f not in metadata], [*group for group in layout.values()]
-    is_dataset = any(map(_is_only_a_split_name, named)) or len(named) > len(texts) / 3
-    if not is_dataset:  # such as "blood test.md" among many notes
-        return {"train": files}
+    for file in texts:
+        layout["+".join(sorted(_splits_named(names[file.name])))].append(file)
+    unnamed = layout.pop("", [])
+    named = [names[file.name] for group in layout.values() for file in group]
+
+    # "blood test.md" among many notes does not make a dataset of them.
+    has_splits = any(map(_is_only_a_split_name, named)) or len(named) > len(unnamed) / 3
+    if len(texts) == 1 or not has_splits:
+        is_dataset = has_splits or all(name.suffix in TABLES for name in names.values())
+        return (
+            _without(metadata, {"train": texts}, skipped)
+            if texts and is_dataset
+            else {"train": files}
+        )
     if mixed := [group[0].name for key, group in layout.items() if "+" in key]:
         raise ambiguous(f"{mixed[0]} names two")
     if "train" not in layout:
-        raise ambiguous(f"{named[0].name} is held-out text, but no file is named train")
+        raise ambiguous(f"{named[0]} is held-out text, but no file is named train")
     for group in layout.values():
-        if clash := _two_versions(group):
+        if clash := _two_versions([(names[file.name], file) for file in group]):
             raise ambiguous(f"both {clash[0].name} and {clash[1].name} could be meant")
     if len(layout) == 1 and not has_held_out:
-        return _without(metadata, {"train": [f for f in files if f not in metadata]}, skipped)
-    if sum(file.size for file in texts) > sum(file.size for file in layout["train"]):
-        raise ambiguous(f"much of the text, such as {texts[0].name}, belongs to none")
-    return _without(others, layout, skipped)
+        return _without(metadata, {"train": texts}, skipped)
+    if sum(file.size for file in unnamed) > sum(file.size for file in layout["train"]):
+        raise ambiguous(f"much of the text, such as {unnamed[0].name}, belongs to none")
+    return _without(metadata + unnamed, layout, skipped)
 
 
 def _without(others: list[InputFile], layout: Layout, skipped: Skipped) -> Layout:
     if others:
-        skipped["not named train, valid or test"] = [str(file.name) for file in others]
+        skipped["no part of any split"] = [str(file.name) for file in others]
     return dict(layout)
 
 
@@ -98,25 +110,32 @@ def _splits_named(name: PurePath) -> set[str]:
     return next((splits for splits in each if len(splits) == 1), each[-1])
 
 
-def _is_only_a_split_name(file: InputFile) -> bool:
+def _is_only_a_split_name(name: PurePath) -> bool:
     """As in `test/a.txt`, `test-00001-of-00002.csv` and `wiki.test.tokens`."""
-    words = (
-        re.sub(r"[-_0-9]+(of[-_0-9]+)?$", "", w)
-        for w in re.split(r"[./]", file.name.as_posix().lower())
-    )
-    return any(word in SPLIT_NAMES for word in words)
+    words = re.split(r"[./]", name.as_posix())
+    return any(SHARD_NUMBER.sub("", word) in SPLIT_NAMES for word in words)
 
 
-def _two_versions(group: list[InputFile]) -> tuple[InputFile, InputFile] | None:
-    """One split in two file formats, or in the folders of two datasets."""
+def _two_versions(group: list[tuple[PurePath, InputFile]]) -> tuple[InputFile, InputFile] | None:
+    """Two files of one split that are not shards of one text, but forms of it or other datasets."""
+    first_name, first = group[0]
     stems: dict[PurePath, InputFile] = {}
-    homes: dict[tuple[str, ...], InputFile] = {}
-    for file in group:
-        name = _uncompressed(file.name)
-        stem = name.with_suffix("") if name.suffix in FILE_TYPES else name
-        if (other := stems.setdefault(stem, file)) is not file:
-            return other, file
-        depth = next(i for i, part in enumerate(name.parts) if len(_splits_in(part)) == 1)
-        homes.setdefault(name.parts[:depth], file)
-    first, *more = homes.values()
-    return (first, more[0]) if more else None
+
+    def folder(name: PurePath) -> tuple[str, ...]:
+        return (*takewhile(lambda part: len(_splits_in(part)) != 1, name.parts),)
+
+    def words(name: PurePath) -> list[str]:
+        return [word for word in BETWEEN_WORDS.split(name.name) if word]
+
+    for name, file in group:
+        stem = name.with_suffix("") if name.suffix in FORMATS else name
+        if stems.setdefault(stem, file) is not file:
+            return stems[stem], file
+        if folder(name) != folder(first_name):
+            return first, file
+        # As with ptb.train.txt and ptb.char.train.txt, or train.en and train.de.
+        is_named_itself = len(folder(name)) == len(name.parts) - 1 == len(first_name.parts) - 1
+        a, b = words(first_name), words(name)
+        if is_named_itself and (a[-1] != b[-1] or {*a} < {*b} or {*b} < {*a}):
+            return first, file
+    return None

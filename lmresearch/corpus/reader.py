@@ -21,7 +21,8 @@ from lmresearch.support.files import cache_folder
 
 IN_MEMORY_BYTES = 1 << 26  # of text; more goes to a temporary file in the cache's folder
 JSON_LINES = ".jsonl", ".ndjson"
-FORMATS = ".txt", ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
+TABLES = ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
+FORMATS = ".txt", *TABLES
 
 
 class Documents(NamedTuple):
@@ -40,14 +41,16 @@ class Reader:
     field: str | None = None  # None: "text"
     markers: bool = False  # whether `<s>` and `</s>` around a line are dropped
     detect: bool = True  # whether JSON, CSV and TSV files are tables, rather than plain text
-    is_guess: bool = False  # the encoding is a run's own, which this file need not share
+    is_inherited: bool = False  # the encoding is a run's own, which this file need not share
     setting: str = "--{} "  # how the user names a setting, for messages
 
     @classmethod
     def of(cls, data: Mapping[str, Any]) -> Self:
-        """That reads files as a job with these `data` settings reads its own."""
+        """The reader of a job with these `data` settings."""
         tidy = plain_lines if data.get("pads_lines") else tidied
-        settings = {key: data[key] for key in ("encoding", "field", "markers") if key in data}
+        settings = {
+            key: data[key] for key in ("encoding", "field", "markers", "detect") if key in data
+        }
         return cls(tidy if data.get("tidy", True) else untouched, **settings)
 
     def cleaned(self, text: str) -> str:
@@ -82,8 +85,10 @@ class Reader:
             rest = ""
             for chunk, _ in self._chunks(file, skipped, may_skip=len(files) > 1):
                 *whole, rest = (rest + chunk).split("\n")
-                yield from [whole] * bool(whole)
-            yield from [[rest]] * bool(rest)
+                if whole:
+                    yield whole
+            if rest:
+                yield [rest]
         for line in describe_skipped(skipped):
             note(line)
 
@@ -95,23 +100,24 @@ class Reader:
         names, file_ends, total, done = [], [], sum(file.size for file in files), 0
         with tempfile.TemporaryFile() as ends, progress_of_bytes("reading", total) as show:
             for file in files:
-                start = solid_end = out.tell()
+                start = content_end = out.tell()
                 has_words = is_plain = False
                 for chunk, line_counts in self._chunks(file, skipped, may_skip=len(files) > 1):
                     data, at = chunk.encode(errors="replace"), out.tell()
                     if line_counts is not None:
                         ends.write(at + _document_ends(data, line_counts))
                     out.write(data)
-                    if solid := len(data.rstrip(b"\n")):
-                        solid_end, has_words = at + solid, has_words or not data.isspace()
+                    if content := len(data.rstrip(b"\n")):
+                        content_end, has_words = at + content, has_words or not data.isspace()
                     is_plain = line_counts is None
                     show(done + min(file.size, out.tell() - start))
                 # A file ends with a line end. When tidied, it ends with no more than one.
-                if self.tidy is tidied or solid_end == out.tell():
-                    out.truncate(out.seek(solid_end))
-                    out.write(b"\n" * (solid_end > start))
+                if self.tidy is tidied or content_end == out.tell():
+                    out.truncate(out.seek(content_end))
+                    out.write(b"\n" * (content_end > start))
                 if has_words:
-                    ends.write(np.array([solid_end + 1] * is_plain, np.int64))
+                    if is_plain:
+                        ends.write(np.array([content_end + 1], np.int64))
                     names.append(str(file.name))
                     file_ends.append(out.tell())
                 done += file.size
@@ -133,13 +139,14 @@ class Reader:
                 if isinstance(part, str):
                     yield self.cleaned(part), None
                     continue
-                missing += len(part) - len(part := [value for value in part if value is not None])
-                if odd := [value for value in part if not isinstance(value, str)]:
+                records = [value for value in part if value is not None]
+                missing += len(part) - len(records)
+                if odd := [value for value in records if not isinstance(value, str)]:
                     kind = type(odd[0]).__name__
                     raise UserError(
                         f'{name} has a {kind}, not text, under "{self._field}". {self._hint()}'
                     )
-                yield self._joined(part)
+                yield self._joined(records)
             if missing:
                 skipped.setdefault(f'no "{self._field}"', []).append(
                     f"{missing:,} records of {file.name if file else 'the input'}"
@@ -174,8 +181,8 @@ class Reader:
         def read() -> Iterator[str]:
             setting = self.setting.format("encoding")
             # What is typed or piped is UTF-8, whatever the run's own files were.
-            encoding = "utf-8" if self.is_guess and not file else self.encoding
-            return decoded_chunks(file and file.path, encoding, setting, self.is_guess)
+            encoding = "utf-8" if self.is_inherited and not file else self.encoding
+            return decoded_chunks(file and file.path, encoding, setting, self.is_inherited)
 
         suffixes = [suffix.lower() for suffix in file.name.suffixes] if file else []
         kind = next((suffix for suffix in reversed(suffixes) if suffix in FORMATS), None)
@@ -200,8 +207,8 @@ class Reader:
 
 def _document_ends(data: bytes, line_counts: list[int]) -> np.ndarray:
     line_ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-    solid_ends = np.where(np.diff(line_ends, prepend=0) > 1, line_ends, 0)
-    ends = np.unique(np.maximum.accumulate(solid_ends)[np.cumsum(line_counts, dtype=int) - 1])
+    content_ends = np.where(np.diff(line_ends, prepend=0) > 1, line_ends, 0)
+    ends = np.unique(np.maximum.accumulate(content_ends)[np.cumsum(line_counts, dtype=int) - 1])
     return ends[ends > 0].astype(np.int64)
 
 

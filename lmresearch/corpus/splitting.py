@@ -53,9 +53,9 @@ def spread(text: Text, splits: Sequence[str], name: str, document_ends: Any = ()
     for i, split in enumerate([*splits] * pieces):
         # Each piece lies elsewhere in its stretch, so that none falls in step with a pattern.
         offset = ((i + 1) * GOLDEN_RATIO % 1) * max(0, stretch - size / pieces)
-        start = max(end, _unbroken(text, int(i * stretch + offset), size, document_ends)[1])
+        start = max(end, _enclosing_span(text, int(i * stretch + offset), size, document_ends)[1])
         wanted = start + size * (i // len(splits) + 1) // pieces - taken[split]
-        around = _unbroken(text, min(max(wanted, start), text.size), size, document_ends)
+        around = _enclosing_span(text, min(max(wanted, start), text.size), size, document_ends)
         if (nearest := min(around, key=lambda cut: abs(cut - wanted))) > start:
             cuts[split].append((start, end := nearest))
             taken[split] += end - start
@@ -63,7 +63,7 @@ def spread(text: Text, splits: Sequence[str], name: str, document_ends: Any = ()
     return cuts if all(cuts.values()) else tail(text, splits, name)
 
 
-def _unbroken(text: Text, position: int, size: int, document_ends: Any) -> Span:
+def _enclosing_span(text: Text, position: int, size: int, document_ends: Any) -> Span:
     """The document around `position` or, if that is large beside a held-out text of `size` bytes,
     the line. Inside a long line, it is an empty span at the next word."""
     i = bisect_right(document_ends, position)

@@ -5,7 +5,7 @@ Each function gives batches of values, in which None stands for a record without
 
 import csv
 import json
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from importlib.resources.abc import Traversable
@@ -21,6 +21,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.machine import require_memory
 
 BATCH_ROWS = 1024
+FIELD_RECORDS = 100_000
 HEADER_ROWS = 100  # within which a table's header must be
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
@@ -60,18 +61,21 @@ def _value(record: Any, field: str) -> Any:
 
 
 def _values(batches: Iterable[list[Any]], field: str) -> Iterator[Values]:
-    """Raises NoSuchField if no record of the first batch has the field."""
-    is_first = True
+    """Raises NoSuchField if none of the first `FIELD_RECORDS` records has the field."""
+    names: dict[str, None] = {}
+    searched, is_found = 0, False
     for records in filter(None, batches):
         try:
-            values = [record[field] for record in records]
+            values, is_found = [record[field] for record in records], True
         except KeyError, TypeError:
             values = [_value(record, field) for record in records]
-            if is_first and not any(isinstance(value, str) for value in values):
-                names = (record for record in records if isinstance(record, dict))
-                raise NoSuchField(field, [*dict.fromkeys(chain(*names))]) from None
-        is_first = False
+            is_found = is_found or any(value is not None for value in values)
+            names |= dict.fromkeys(*r for r in records[:9] if isinstance(r, dict))
+        if not is_found and (searched := searched + len(records)) > FIELD_RECORDS:
+            break
         yield values
+    if searched and not is_found:
+        raise NoSuchField(field, [*names])
 
 
 def json_lines(chunks: Iterable[str], field: str, name: object) -> Iterator[Values]:
@@ -79,10 +83,13 @@ def json_lines(chunks: Iterable[str], field: str, name: object) -> Iterator[Valu
         decoder, before = msgspec.json.Decoder(), 0
         for chunk in _whole_lines(chunks):
             try:
-                yield decoder.decode_lines(chunk)
+                records = decoder.decode_lines(chunk)
             except ValueError, RecursionError:  # Python's own parser takes NaN, and names the line
                 lines = enumerate(chunk.split("\n"), before + 1)
-                yield [_parsed(line, f"{name}, line {i},") for i, line in lines if line.strip()]
+                records = [_parsed(line, f"{name}, line {i},") for i, line in lines if line.strip()]
+            if records and not before and isinstance(records[0], list):
+                raise UserError(f"{name} holds a list, not a record to a line. Name it .json")
+            yield records
             before += chunk.count("\n") + 1
 
     return _values(batches(), field)
@@ -112,7 +119,7 @@ def json_document(chunks: Iterable[str], field: str, name: object) -> Iterator[V
     for part in parts:
         whole.append(part)
         require_memory(8 * (size := size + len(part)), f"Reading {name}", "Save it as JSON Lines.")
-    found = _parsed("\n".join(whole), name)
+    found = _parsed("\n".join(whole).strip() or "[]", name)
     if isinstance(found, dict):
         lists = [value for value in found.values() if isinstance(value, list)]
         if isinstance(column := _value(found, field), list | dict):  # stored column by column
@@ -136,12 +143,13 @@ def delimited(read: Callable[[], Iterable[str]], field: str, name: object) -> It
 
     limit = csv.field_size_limit(2**31 - 1)
     try:
-        skip, separator, header, column = _header([*islice(lines(), HEADER_ROWS)], field)
+        if not "".join(head := [*islice(lines(), HEADER_ROWS)]).strip():
+            return
+        skip, separator, header, column = _header(head, field)
         reader = rows(separator, skip=skip)
-        if separator in ("\t", NO_SEPARATOR):  # many such files have quotes as ordinary text
-            try:
-                deque(rows(separator, skip=skip), maxlen=0)
-            except csv.Error:
+        if separator in ("\t", NO_SEPARATOR):
+            unquoted = rows(separator, csv.QUOTE_NONE, skip)
+            if _quotes_are_text(rows(separator, skip=skip), unquoted):
                 reader = rows(separator, csv.QUOTE_NONE, skip)
 
         def values() -> Iterator[str | None]:
@@ -159,23 +167,40 @@ def delimited(read: Callable[[], Iterable[str]], field: str, name: object) -> It
         csv.field_size_limit(limit)
 
 
+def _quotes_are_text(quoted: Any, unquoted: Iterable[list[str]]) -> bool:
+    """As in many TSV files: quoting either fails, or joins lines that are each a whole row."""
+    try:
+        joins_lines = sum(1 for _ in quoted) < quoted.line_num
+    except csv.Error:
+        return True
+    widths = {len(row) if row[0] else 0 for row in unquoted if any(row)} if joins_lines else ()
+    return len(widths) == 1 and min(widths) > 1
+
+
 def _header(lines: list[str], field: str) -> tuple[int, str, list[str], int]:
     """How many lines come before the data; the separator; the header; and the field's column."""
-    rows = [
-        (i + 1, separator, next(csv.reader([line], delimiter=separator), []))
-        for i, line in enumerate(lines)
-        for separator in SEPARATORS
+    tables = {s: [next(csv.reader([line], delimiter=s), []) for line in lines] for s in SEPARATORS}
+    headers = [
+        (i + 1, separator if len(cells) > 1 else NO_SEPARATOR, cells, cells.index(key))
+        for separator, rows in tables.items()
+        for i, cells in enumerate(rows)
+        if (key := _key(cells, field)) and (i == 0 or not _is_data(rows[i - 1], cells))
     ]
-    for skip, separator, cells in rows:
-        if key := _key(cells, field):
-            return skip, separator if len(cells) > 1 else NO_SEPARATOR, cells, cells.index(key)
+    if headers and not field.isdecimal():  # a title has fewer cells than the header
+        return min(headers, key=lambda header: (-sum(map(bool, header[2])), header[0]))
     # The separator is the one that cuts most lines alike.
-    shapes = Counter((separator, len(cells)) for _, separator, cells in rows if len(cells) > 1)
+    shapes = Counter((s, len(cells)) for s, rows in tables.items() for cells in rows if cells[1:])
     separator, width = max(shapes, key=shapes.__getitem__, default=(NO_SEPARATOR, 1))
     if field.isdecimal() and 0 < int(field) <= width:  # a column's number, where there is no header
         return 0, separator, [], int(field) - 1
-    first = (cells for _, s, cells in rows if s == separator and len(cells) == width and all(cells))
-    raise NoSuchField(field, next(first, [line.strip() for line in lines[:1]]))
+    full = (cells for cells in tables.get(separator, ()) if len(cells) == width and all(cells[1:]))
+    raise NoSuchField(field, next(full, [lines[0].strip()]))
+
+
+def _is_data(above: list[str], cells: list[str]) -> bool:
+    """Whether a row that holds the field's name is data, and not a header below a title."""
+    has_number = any(cell.strip().isdecimal() for cell in cells)
+    return has_number or sum(map(bool, above)) >= sum(map(bool, cells)) > 1
 
 
 def parquet(file: Traversable, field: str) -> Iterator[Values]:

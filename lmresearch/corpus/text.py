@@ -96,7 +96,7 @@ class Text:
 
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[Block]:
         start = 0
-        with progress_of_bytes("tokenizing", self.size) as show:
+        with progress_of_bytes("through the text", self.size) as show:
             while start < self.size:
                 end = self.next_cut(start + size)
                 data = self.read(start, end) + self._ending * (end == self.size)

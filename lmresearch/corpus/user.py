@@ -35,7 +35,7 @@ class UserText(Source):
     def read(self) -> Corpus:
         if not self.path:
             raise UserError("data=text needs your text: data.path=FILE")
-        reader = replace(Reader.of(vars(self)), detect=self.detect, setting="data.{}=")
+        reader = replace(Reader.of(vars(self)), setting="data.{}=")
         skipped: Skipped = {}
         layout = self._layout(reader, self.path, skipped)
         read = {split: reader.read(files, skipped) for split, files in layout.items()}
@@ -79,7 +79,9 @@ class UserText(Source):
             layout = detected_layout(rest, skipped, path, has_held_out=len(rest) < len(files))
         else:
             layout = exact_layout(files, skipped)
-            layout["train"] = [file for file in layout["train"] if file in rest] or rest
+            layout["train"] = [
+                file for file in layout["train"] if _real_path(file) not in held_out
+            ] or rest
         for split in sorted(layout.keys() & given.keys()):
             skipped[f"data.{split}_path is given"] = [str(file.name) for file in layout[split]]
         return layout | given

@@ -19,7 +19,7 @@ from lmresearch.tokenizers.splitting import Kind, character_at, kinds
 PASSAGE = 40  # characters; shorter ones recur by chance in any text
 KEPT_PASSAGES = 1 << 18  # at most, about
 MULTIPLIER = 0x9E3779B97F4A7C15
-LEAVING = pow(MULTIPLIER, PASSAGE + 1, 2**64)  # the weight of a character as it leaves the passage
+OLDEST_WEIGHT = pow(MULTIPLIER, PASSAGE, 2**64)  # of the first character in a passage's hash
 NEWLINE, LETTER, DIGIT = int(Kind.NEWLINE), int(Kind.LETTER), int(Kind.DIGIT)
 
 
@@ -81,11 +81,14 @@ def _hash(data: np.ndarray, kinds: np.ndarray, limit: np.uint64, hashes: np.ndar
         codes[count] = code
         count += np.uint64((kind == LETTER) | (kind == DIGIT))
 
-    rolling, kept = np.uint64(0), np.uint64(0)
-    for j in range(count):
+    kept, window = np.uint64(0), np.uint64(PASSAGE)
+    rolling = np.uint64(0)
+    for j in range(min(count, window - one)):
         rolling = (rolling + codes[j]) * np.uint64(MULTIPLIER)
-        if j >= PASSAGE:
-            rolling -= codes[j - np.uint64(PASSAGE)] * np.uint64(LEAVING)
-        hashes[kept] = rolling ^ (rolling >> np.uint64(24))
-        kept += np.uint64((rolling >> np.uint64(32) < limit) & (j + one >= PASSAGE))
+    for j in range(window - one, count):
+        rolling = (rolling + codes[j]) * np.uint64(MULTIPLIER)
+        if rolling >> np.uint64(32) < limit:
+            hashes[kept] = rolling ^ (rolling >> np.uint64(24))
+            kept += one
+        rolling -= codes[j + one - window] * np.uint64(OLDEST_WEIGHT)
     return int64(kept)

@@ -155,10 +155,13 @@ class Run:
             return Passages.restore(load_arrays(self.folder / PASSAGES))
 
     def reader(self, encoding: str | None = None, field: str | None = None) -> Reader:
-        """That reads files as the training text was read, except as the arguments say."""
+        """The reader that the training text had, except as the arguments say."""
         own = Reader.of(self.job["data"].settings)
         return replace(
-            own, encoding=encoding or own.encoding, field=field or own.field, is_guess=not encoding
+            own,
+            encoding=encoding or own.encoding,
+            field=field or own.field,
+            is_inherited=not encoding,
         )
 
     def normalised(self, text: str) -> str:

@@ -40,20 +40,20 @@ class Batches:
     ) -> None:
         """`eos` is given if lines are independent."""
         self.tokens, self.seed, self.by_line = tokens, seed, eos is not None
-        falling: Callable[[int], int]  # the length of the span at a place, the longest first
+        nth_longest: Callable[[int], int]  # the length of the span at a place, the longest first
         if eos is not None:
             starts, ends, _ = cut_spans(*line_spans(tokens, eos), LONGEST_LINE if carry else length)
             self._starts, self._lengths = starts, ends - starts
-            self._count, falling = len(starts), np.sort(self._lengths)[::-1].item
+            self._count, nth_longest = len(starts), np.sort(self._lengths)[::-1].item
         else:  # equal spans need no table, which for a huge text would fill the memory
             self._span = -(-len(tokens) // size) if carry else length
-            self._count, falling = -(-len(tokens) // self._span), self._stream_length
+            self._count, nth_longest = -(-len(tokens) // self._span), self._stream_length
 
         # Spans of like length go together, as many as make up the tokens of a full batch.
         groups, first = array("q"), 0
         while first < self._count:
-            steps = -(-falling(first) // length)
-            time = -(-falling(first) // steps)
+            steps = -(-nth_longest(first) // length)
+            time = -(-nth_longest(first) // steps)
             count = size * length // time if self.by_line else size
             groups.extend((first, first + count, steps, time))
             first += count

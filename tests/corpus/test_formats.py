@@ -56,6 +56,8 @@ FILES = {
     + table([("Id", "Text "), ("", ""), *ROWS[1:]], delimiter=";"),
     "twice.csv": table([*ROWS[:9], ROWS[0], (), *ROWS[9:]], lineterminator="\r"),
     "one-column.csv": table([["text"], *([line] for line in LINES)], delimiter=";"),
+    "titled.csv": "Text\n" + table(ROWS),
+    "late.json": json.dumps([{"id": 0}] * 1100 + RECORDS),
     "a.tsv": table(ROWS, delimiter="\t"),
     "a.csv.gz": gzip.compress(table(ROWS).encode()),
     "a.parquet": as_parquet({"id": range(len(LINES) + 1), "text": [None, *LINES]}),
@@ -82,7 +84,8 @@ def test_every_format_gives_the_plain_text(read, monkeypatch, name, small):
     assert read(name, FILES[name]) == CLEAN
 
 
-@given(st.lists(st.text('ab ,;"\n\té', max_size=9), min_size=1, max_size=6))
+# In a TSV file, a cell with both a line end and a tab could as well be two rows.
+@given(st.lists(st.text('ab ,;"\né', max_size=9) | st.text('a"\t'), min_size=1, max_size=6))
 def test_any_records_come_back_from_each_table(tmp_path_factory, texts):
     texts, folder = [*texts, "end"], tmp_path_factory.getbasetemp()
     (folder / "r.txt").write_text("".join(text.removesuffix("\n") + "\n" for text in texts))
@@ -96,6 +99,8 @@ def test_other_ways_to_name_a_field(read):
     assert read("a.jsonl", '{"pair": {"en": "yes"}}', field="pair.en") == "yes\n"
     assert read("a.parquet", as_parquet({"pair": [{"en": "yes"}]}), field="pair.en") == "yes\n"
     assert read("a.tsv", 'ham\t"Hi" there\nspam\t"Win\n', field="2") == '"Hi" there\n"Win\n'
+    assert read("a.csv", "3,a,one\n2,b,two\n", field="3") == "one\ntwo\n"
+    assert read("a.tsv", 'id\ttext\n1\t"Go\n2\tnow"\n') == '"Go\nnow"\n'
     assert read("a.data", '{"body": "yes"}', field="body") == "yes\n"
 
 
@@ -107,6 +112,9 @@ def test_other_ways_to_name_a_field(read):
             "Title,\nid,body\n1,x\n",
             "It has: id, body. Name the one with the text: --field",
         ),
+        ("a.csv", "id,type,body\n1,link,a\n2,text,b\n", "It has: id, type, body"),
+        ("a.jsonl", '[{"text": "a"}]', "Name it .json"),
+        ("a.csv", "", "is empty"),
         ("a.json", '[{"id": 1, "body": "x"}]', "It has: id, body"),
         ("a.parquet", as_parquet({"body": ["x"]}), "It has: body"),
         ("a.csv", "id,text\n1,a\n2,b, and c\n", "line 3: it has more cells"),
@@ -121,7 +129,7 @@ def test_other_ways_to_name_a_field(read):
         ("a.txt", "Привет, мир".encode("cp1251"), "cp1251"),
         ("a.txt", "plain words".encode("utf-16-le"), "--encoding utf-16-le"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_bad_file_gets_its_true_cause(read, name, content, message):
     with pytest.raises(UserError, match=message):
@@ -170,3 +178,13 @@ def test_sentence_markers_are_noticed_and_can_be_read_as_such(job, tmp_path):
     run = trained(*job, f"data.path={marked}", "data.markers=true")
     assert run.result["test"] == trained(*job).result["test"]
     assert run.score("<s> The cat </s>") == run.score("The cat")
+
+
+def test_a_run_reads_other_files_as_it_read_its_own(job, tmp_path):
+    (tmp_path / "a.csv").write_text(table(ROWS), "utf-16-le", newline="")
+    (tmp_path / "ascii.txt").write_text("hello world!!\n")
+    run = trained(
+        *job, f"data.path={tmp_path}/a.csv", "data.detect=false", "data.encoding=utf-16-le"
+    )
+    assert cli("score", run.folder, tmp_path / "a.csv").out.splitlines()[0].endswith("id,text")
+    assert "--encoding utf-8" in cli("evaluate", run.folder, tmp_path / "ascii.txt").err

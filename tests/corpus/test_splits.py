@@ -34,6 +34,7 @@ def folder_of(tmp_path, names):
     ("train", "valid", "test", "others"),
     [
         ("ptb.train.txt", "ptb.valid.txt", "ptb.test.txt", "README"),
+        ("training_data/train.txt", "training_data/dev.txt", "training_data/test.txt", "README"),
         ("wiki.train.tokens", "wiki.dev.tokens", "wiki.eval.tokens", ""),
         ("train/a.txt train/test_b.txt", "val/a.txt", "test/a.txt", "LICENSE"),
         (
@@ -52,6 +53,11 @@ def test_splits_by_name(tmp_path, train, valid, test, others):
     assert all(name in corpus.report[-1] for name in others.split())
 
 
+def test_a_tables_readme_is_no_text_but_that_of_some_notes_is(tmp_path):
+    for name, expected in ("a.jsonl", {"a.jsonl"}), ("a.md", {"a.md", "README.md"}):
+        assert {*lines(load(folder_of(tmp_path / name, f"{name} README.md")).train)} == expected
+
+
 def test_a_missing_split_is_cut_from_the_training_text(tmp_path):
     corpus = load(folder_of(tmp_path, "train.txt test.txt"))
     assert {*lines(corpus.valid)} == {"train.txt"} and len(lines(corpus.test)) == 200
@@ -62,6 +68,8 @@ def test_a_missing_split_is_cut_from_the_training_text(tmp_path):
     [
         "corpus.txt test.txt",
         "valid.txt test.txt",
+        "ptb.train.txt ptb.char.train.txt ptb.test.txt",
+        "train.en train.de test.en test.de",
         "train.txt train.jsonl test.txt",
         "en/train.txt en/test.txt de/train.txt de/test.txt",
         "train.txt train_dev.txt test.txt",
