@@ -22,6 +22,9 @@ METADATA = re.compile(
     r"(readme|licen[cs]e|citation|sample_submission)(\.\w+)?"
     r"|(dataset_infos?|dataset_dict|state|config)\.json"
 )
+SHARD_NAME = re.compile(
+    r"[-_]([a-z]|[0-9a-f]{8,})(?=\.)|[-_.]?\d+$"
+)  # a letter, a hash or a number
 SHARD_NUMBER = re.compile(r"[-_0-9]+(of[-_0-9]+)?$")
 
 Layout = dict[str, list[InputFile]]
@@ -79,11 +82,11 @@ def detected_layout(
         raise ambiguous(f"{mixed[0]} names two")
     if "train" not in layout:
         raise ambiguous(f"{named[0]} is held-out text, but no file is named train")
-    for group in layout.values():
-        if clash := _two_versions([(names[file.name], file) for file in group]):
-            raise ambiguous(f"both {clash[0].name} and {clash[1].name} could be meant")
     if len(layout) == 1 and not has_held_out:
         return _without(metadata, {"train": texts}, skipped)
+    for group in layout.values() if len(layout) > 1 else ():
+        if clash := _two_versions([(names[file.name], file) for file in group]):
+            raise ambiguous(f"both {clash[0].name} and {clash[1].name} could be meant")
     if sum(file.size for file in unnamed) > sum(file.size for file in layout["train"]):
         raise ambiguous(f"much of the text, such as {unnamed[0].name}, belongs to none")
     return _without(metadata + unnamed, layout, skipped)
@@ -125,7 +128,7 @@ def _two_versions(group: list[tuple[PurePath, InputFile]]) -> tuple[InputFile, I
         return (*takewhile(lambda part: len(_splits_in(part)) != 1, name.parts),)
 
     def words(name: PurePath) -> list[str]:
-        return [word for word in BETWEEN_WORDS.split(name.name) if word]
+        return BETWEEN_WORDS.split(SHARD_NAME.sub("", name.name))
 
     for name, file in group:
         stem = name.with_suffix("") if name.suffix in FORMATS else name
@@ -133,9 +136,8 @@ def _two_versions(group: list[tuple[PurePath, InputFile]]) -> tuple[InputFile, I
             return stems[stem], file
         if folder(name) != folder(first_name):
             return first, file
-        # As with ptb.train.txt and ptb.char.train.txt, or train.en and train.de.
+        # As with train_text.txt and train_labels.txt, or train.en and train.de.
         is_named_itself = len(folder(name)) == len(name.parts) - 1 == len(first_name.parts) - 1
-        a, b = words(first_name), words(name)
-        if is_named_itself and (a[-1] != b[-1] or {*a} < {*b} or {*b} < {*a}):
+        if is_named_itself and words(name) != words(first_name):
             return first, file
     return None

@@ -158,7 +158,8 @@ class Reader:
                 return
             known = ", ".join(name[:30] for name in fields[:12]) or "none"
             raise UserError(
-                f'{name} has no field "{field}". It has: {known}. {self._hint()}'
+                f'{name} has no field "{field}". It has: {known}. {self._hint()}, '
+                "or in a table without a header, its number from 1."
             ) from None
 
     @property

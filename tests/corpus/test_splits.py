@@ -35,6 +35,7 @@ def folder_of(tmp_path, names):
     [
         ("ptb.train.txt", "ptb.valid.txt", "ptb.test.txt", "README"),
         ("training_data/train.txt", "training_data/dev.txt", "training_data/test.txt", "README"),
+        ("train-0-1a2b3c4d5e.txt train-1-ffee00aa11.txt", "dev_a.txt dev_b.txt", "test.txt", ""),
         ("wiki.train.tokens", "wiki.dev.tokens", "wiki.eval.tokens", ""),
         ("train/a.txt train/test_b.txt", "val/a.txt", "test/a.txt", "LICENSE"),
         (
@@ -58,6 +59,12 @@ def test_a_tables_readme_is_no_text_but_that_of_some_notes_is(tmp_path):
         assert {*lines(load(folder_of(tmp_path / name, f"{name} README.md")).train)} == expected
 
 
+def test_globs_settle_an_ambiguous_layout(tmp_path):
+    folder_of(tmp_path, "en/train.txt en/test.txt de/train.txt de/test.txt")
+    corpus = load(tmp_path / "*/train.txt", test_path=str(tmp_path / "*/test.txt"))
+    assert {*lines(corpus.train)} == {"en/train.txt", "de/train.txt"}
+
+
 def test_a_missing_split_is_cut_from_the_training_text(tmp_path):
     corpus = load(folder_of(tmp_path, "train.txt test.txt"))
     assert {*lines(corpus.valid)} == {"train.txt"} and len(lines(corpus.test)) == 200
@@ -70,6 +77,7 @@ def test_a_missing_split_is_cut_from_the_training_text(tmp_path):
         "valid.txt test.txt",
         "ptb.train.txt ptb.char.train.txt ptb.test.txt",
         "train.en train.de test.en test.de",
+        "train_text.txt train_labels.txt test_text.txt test_labels.txt",
         "train.txt train.jsonl test.txt",
         "en/train.txt en/test.txt de/train.txt de/test.txt",
         "train.txt train_dev.txt test.txt",
