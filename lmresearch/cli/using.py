@@ -40,7 +40,7 @@ def evaluate(
     trust: Trust = (),
 ) -> None:
     """Score a file, or the run's test text, with the metrics of result.json."""
-    metrics = lmresearch.load(run, trust).evaluate(file, encoding, field)
+    metrics = (loaded := lmresearch.load(run, trust)).evaluate(file, encoding, field)
     if json:
         _print([metrics], json)
     else:
@@ -48,6 +48,8 @@ def evaluate(
     scores.explain(metrics)
     if warning := overlap_note("evaluated", metrics["train_overlap"]):
         note(warning)
+    elif metrics["train_overlap"] is None and loaded.passages is None:
+        note("Note: a run in format 1 cannot tell whether it was trained on this text.")
 
 
 def score(

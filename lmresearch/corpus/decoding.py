@@ -18,6 +18,10 @@ UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 HEAD_BYTES = 1 << 13  # by which a binary file is told from text
 
 
+class NotText(UserError):
+    """A file cannot be decoded."""
+
+
 @contextmanager
 def opened(file: Traversable) -> Iterator[Any]:
     """A file's bytes, decompressed if its name says so."""
@@ -90,7 +94,7 @@ def decoded_chunks(
             line = lines + error.object.count(b"\n", 0, error.start)
             where = f"byte 0x{error.object[error.start]:02x} on line {line}"
         advice = _advice(data, encoding, setting, beyond_ascii)
-        raise UserError(f"{name} is not {encoding.upper()} text ({where}). {advice}") from None
+        raise NotText(f"{name} is not {encoding.upper()} text ({where}). {advice}") from None
 
 
 def _reads_otherwise_as_utf8(data: bytes, encoding: str) -> bool:

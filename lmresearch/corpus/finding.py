@@ -13,6 +13,9 @@ from typing import NamedTuple
 from lmresearch.corpus.decoding import HEAD_BYTES, is_binary, opened
 from lmresearch.support.errors import UserError
 
+JSON_LINES = ".jsonl", ".ndjson"
+TABLES = ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
+FORMATS = ".txt", *TABLES
 EXPORT_MARK = ".lmresearch-export"  # in a folder of exported splits
 OUR_OUTPUT = re.compile(
     rb"\\data\\\s+ngram 1 *="  # an ARPA file
@@ -26,6 +29,11 @@ class InputFile(NamedTuple):
     name: PurePath  # below the folder that was named
     size: int  # as it is stored
     was_named: bool  # rather than found in a folder or by a glob
+
+    @property
+    def format(self) -> str | None:
+        suffixes = (suffix.lower() for suffix in reversed(self.name.suffixes))
+        return next((suffix for suffix in suffixes if suffix in FORMATS), None)
 
 
 Skipped = dict[str, list[str]]  # names, by the reason
@@ -95,3 +103,11 @@ def reason_to_skip(file: InputFile, encoding: str, detect: bool) -> str | None:
     if is_binary(head, encoding) and not head.startswith(b"PAR1"):
         return "not text"
     return "a model or scores" if detect and OUR_OUTPUT.search(head) else None
+
+
+def describe_skipped(skipped: Skipped) -> list[str]:
+    return [f"Skipped {some_of(names)}: {reason}." for reason, names in skipped.items()]
+
+
+def some_of(names: list[str], shown: int = 5) -> str:
+    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)

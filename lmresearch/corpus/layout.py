@@ -3,12 +3,12 @@
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import PurePath
 
 from lmresearch.corpus.decoding import COMPRESSED
-from lmresearch.corpus.finding import InputFile, Skipped
-from lmresearch.corpus.reader import FORMATS, TABLES
+from lmresearch.corpus.finding import FORMATS, InputFile, Skipped
 from lmresearch.support.errors import UserError
 
 SPLIT_NAMES = {
@@ -22,12 +22,27 @@ METADATA = re.compile(
     r"(readme|licen[cs]e|citation|sample_submission)(\.\w+)?"
     r"|(dataset_infos?|dataset_dict|state|config)\.json"
 )
+NOTES = ".md", ".org", ".rst"
 SHARD_NAME = re.compile(
     r"[-_]([a-z]|[0-9a-f]{8,})(?=\.)|[-_.]?\d+$"
 )  # a letter, a hash or a number
 SHARD_NUMBER = re.compile(r"[-_0-9]+(of[-_0-9]+)?$")
 
 Layout = dict[str, list[InputFile]]
+
+
+class Ambiguous(UserError):
+    """The files have the names of splits, but which to take is not clear."""
+
+
+def without_splits(files: list[InputFile], skipped: Skipped, folder: str) -> list[InputFile]:
+    """The files of one text to score."""
+    with suppress(Ambiguous):
+        if len(layout := detected_layout(files, skipped, folder, has_held_out=False)) == 1:
+            return layout["train"]
+    if len({frozenset(_splits_named(file.name)) for file in files}) == 1:  # such as test shards
+        return files
+    raise UserError(f"{folder} holds several splits. Name the files of one, or give a glob.")
 
 
 def exact_layout(files: list[InputFile], skipped: Skipped) -> Layout:
@@ -53,9 +68,9 @@ def detected_layout(
     """
 
     def ambiguous(reason: str) -> UserError:
-        return UserError(
-            f"The splits in {folder} are ambiguous: {reason}. Name them with data.path, "
-            "data.valid_path and data.test_path, or add data.detect=false for one text."
+        return Ambiguous(
+            f"The splits in {folder} are ambiguous: {reason}. Give data.path, data.valid_path and "
+            "data.test_path, each a file or a glob. If it has no splits, add data.detect=false."
         )
 
     metadata = [file for file in files if METADATA.fullmatch(file.name.name.lower())]
@@ -69,15 +84,15 @@ def detected_layout(
     unnamed = layout.pop("", [])
     named = [names[file.name] for group in layout.values() for file in group]
 
-    # "blood test.md" among many notes does not make a dataset of them.
-    has_splits = any(map(_is_only_a_split_name, named)) or len(named) > len(unnamed) / 3
-    if len(texts) == 1 or not has_splits:
-        is_dataset = has_splits or all(name.suffix in TABLES for name in names.values())
-        return (
-            _without(metadata, {"train": texts}, skipped)
-            if texts and is_dataset
-            else {"train": files}
-        )
+    if len(texts) == 1 or not _are_splits(named, len(unnamed), "train" in layout):
+        # Among notes of its own kind, a README is one more.
+        kinds = {file.name.suffix for file in texts}
+        others = [
+            file
+            for file in metadata
+            if texts and (file.name.suffix not in kinds or file.format == ".json")
+        ]
+        return _without(others, {"train": [file for file in files if file not in others]}, skipped)
     if mixed := [group[0].name for key, group in layout.items() if "+" in key]:
         raise ambiguous(f"{mixed[0]} names two")
     if "train" not in layout:
@@ -90,6 +105,16 @@ def detected_layout(
     if sum(file.size for file in unnamed) > sum(file.size for file in layout["train"]):
         raise ambiguous(f"much of the text, such as {unnamed[0].name}, belongs to none")
     return _without(metadata + unnamed, layout, skipped)
+
+
+def _are_splits(named: list[PurePath], others: int, has_train: bool) -> bool:
+    """Whether names with a split's word make a dataset, unlike "Blood test.md" among notes."""
+    if others and not has_train and all(name.suffix in NOTES for name in named):
+        return False
+    if any(map(_is_only_a_split_name, named)):
+        return True
+    are_titles = all(" " in name.name or name.suffix in NOTES for name in named)
+    return len(named) > others / 3 and not (others and are_titles)
 
 
 def _without(others: list[InputFile], layout: Layout, skipped: Skipped) -> Layout:

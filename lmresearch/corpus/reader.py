@@ -11,8 +11,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lmresearch.corpus import tables
-from lmresearch.corpus.decoding import decoded_chunks, require_encoding
-from lmresearch.corpus.finding import InputFile, Skipped, find_files, reason_to_skip
+from lmresearch.corpus.decoding import NotText, decoded_chunks, require_encoding
+from lmresearch.corpus.finding import (
+    JSON_LINES,
+    TABLES,
+    InputFile,
+    Skipped,
+    describe_skipped,
+    find_files,
+    reason_to_skip,
+    some_of,
+)
+from lmresearch.corpus.layout import without_splits
 from lmresearch.corpus.text import Text
 from lmresearch.corpus.tidying import Tidy, plain_lines, tidied, untouched, without_markers
 from lmresearch.support.console import note, progress_of_bytes
@@ -20,9 +30,6 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import cache_folder
 
 IN_MEMORY_BYTES = 1 << 26  # of text; more goes to a temporary file in the cache's folder
-JSON_LINES = ".jsonl", ".ndjson"
-TABLES = ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
-FORMATS = ".txt", *TABLES
 
 
 class Documents(NamedTuple):
@@ -41,7 +48,7 @@ class Reader:
     field: str | None = None  # None: "text"
     markers: bool = False  # whether `<s>` and `</s>` around a line are dropped
     detect: bool = True  # whether JSON, CSV and TSV files are tables, rather than plain text
-    is_inherited: bool = False  # the encoding is a run's own, which this file need not share
+    inherited: frozenset[str] = frozenset()  # settings of a run, which this file need not share
     setting: str = "--{} "  # how the user names a setting, for messages
 
     @classmethod
@@ -65,14 +72,26 @@ class Reader:
                 skipped.setdefault(reason, []).append(str(file.name))
             else:
                 files.append(file)
+        if self._wants_tables and any(file.format in TABLES for file in files):
+            if plain := [str(file.name) for file in files if file.format not in TABLES]:
+                skipped["not a table"] = plain
+            files = [file for file in files if file.format in TABLES]
         if not files:
             raise UserError(f"{pattern} holds no text. {' '.join(describe_skipped(skipped))}")
+        return files
+
+    def _one_text(self, pattern: str | Path, setting: str, skipped: Skipped) -> list[InputFile]:
+        files = self.find(pattern, setting, skipped)
+        if self.detect:
+            files = without_splits(files, skipped, str(pattern))
+        if not files[0].was_named:
+            note(f"Reading {some_of([str(file.name) for file in files])}")
         return files
 
     def text(self, pattern: str | Path, setting: str) -> Text:
         """All that a path, folder or glob holds."""
         skipped: Skipped = {}
-        text = self.read(self.find(pattern, setting, skipped), skipped).text
+        text = self.read(self._one_text(pattern, setting, skipped), skipped).text
         for line in describe_skipped(skipped):
             note(line)
         return text
@@ -80,7 +99,7 @@ class Reader:
     def lines(self, pattern: str | Path | None) -> Iterator[list[str]]:
         """Of files or, without any, of standard input: as many at a time as have arrived."""
         skipped: Skipped = {}
-        files: list[Any] = self.find(pattern, "FILE", skipped) if pattern else [None]
+        files: list[Any] = self._one_text(pattern, "FILE", skipped) if pattern else [None]
         for file in files:
             rest = ""
             for chunk, _ in self._chunks(file, skipped, may_skip=len(files) > 1):
@@ -123,8 +142,9 @@ class Reader:
                 done += file.size
             if not names:
                 others = " and the files beside it are" if files[1:] else " is"
-                reasons = " ".join(describe_skipped(skipped)) or "Give a file with some text in it."
-                raise UserError(f"{files[0].path}{others} empty. {reasons}")
+                empty = f"{files[0].path}{others} empty. Give a file with some text in it."
+                reasons = " ".join(describe_skipped(skipped))
+                raise UserError(f"Found no text. {reasons}" if reasons else empty)
             ends.flush()
             return Documents(Text(out), names, np.array(file_ends), np.memmap(ends, np.int64, "r"))
 
@@ -139,32 +159,56 @@ class Reader:
                 if isinstance(part, str):
                     yield self.cleaned(part), None
                     continue
-                records = [value for value in part if value is not None]
+                records = [value for value in part if isinstance(value, str)]
+                if len(records) < len(part):
+                    records = [
+                        text for value in part if (text := self._as_text(value, name)) is not None
+                    ]
                 missing += len(part) - len(records)
-                if odd := [value for value in records if not isinstance(value, str)]:
-                    kind = type(odd[0]).__name__
-                    raise UserError(
-                        f'{name} has a {kind}, not text, under "{self._field}". {self._hint()}'
-                    )
                 yield self._joined(records)
             if missing:
-                skipped.setdefault(f'no "{self._field}"', []).append(
-                    f"{missing:,} records of {file.name if file else 'the input'}"
-                )
+                where = f"{missing:,} records of {file.name if file else 'the input'}"
+                skipped.setdefault(f'no "{self._field}"', []).append(where)
+        except NotText as error:
+            if not may_skip:
+                raise
+            raise UserError(
+                f"{error}\nIf the files differ in their encodings, save them all as UTF-8."
+            ) from None
         except tables.NoSuchField as error:
             field, fields = error.args
-            if may_skip and file:
-                skipped.setdefault(f'no field "{field}". {self._hint()}', []).append(str(file.name))
-                return
             known = ", ".join(name[:30] for name in fields[:12]) or "none"
+            problem = f'no field "{field}". It has: {known}. {self._hint()}'
+            if not (may_skip and file):
+                number = "or in a table without a header, its number from 1"
+                raise UserError(f"{name} has {problem}, {number}.") from None
+            skipped.setdefault(problem, []).append(str(file.name))
+
+    def _as_text(self, value: Any, name: object) -> str | None:
+        """A list, such as the turns of a conversation, has a line for each of its texts."""
+        if isinstance(value, list):
+            texts = [text for item in value if (text := self._as_text(item, name)) is not None]
+            return "\n".join(texts) if texts else None
+        if value is None or value != value:  # pandas writes NaN where there is no value
+            return None
+        if isinstance(value, dict):
+            inner = f"{self.setting.format('field')}{self._field}.KEY"
             raise UserError(
-                f'{name} has no field "{field}". It has: {known}. {self._hint()}, '
-                "or in a table without a header, its number from 1."
-            ) from None
+                f'{name} has the keys {some_of([*value])} under "{self._field}". Name one: {inner}'
+            )
+        if not isinstance(value, str):
+            raise UserError(
+                f'{name} has {value!r:.30}, not text, under "{self._field}". {self._hint()}'
+            )
+        return value
 
     @property
     def _field(self) -> str:
         return self.field or "text"
+
+    @property
+    def _wants_tables(self) -> bool:
+        return self.detect and bool(self.field) and "field" not in self.inherited
 
     def _hint(self) -> str:
         return f"Name the one with the text: {self.setting.format('field')}NAME"
@@ -182,11 +226,11 @@ class Reader:
         def read() -> Iterator[str]:
             setting = self.setting.format("encoding")
             # What is typed or piped is UTF-8, whatever the run's own files were.
-            encoding = "utf-8" if self.is_inherited and not file else self.encoding
-            return decoded_chunks(file and file.path, encoding, setting, self.is_inherited)
+            is_inherited = "encoding" in self.inherited
+            encoding = "utf-8" if is_inherited and not file else self.encoding
+            return decoded_chunks(file and file.path, encoding, setting, is_inherited)
 
-        suffixes = [suffix.lower() for suffix in file.name.suffixes] if file else []
-        kind = next((suffix for suffix in reversed(suffixes) if suffix in FORMATS), None)
+        kind = file and file.format
         name, field = file.path if file else "The input", self._field
         if file and kind == ".parquet":
             return tables.parquet(file.path, field)
@@ -196,14 +240,18 @@ class Reader:
             return tables.json_document(read(), field, name)
         if self.detect and kind in (".csv", ".tsv"):
             return tables.delimited(read, field, name)
-        # Under any other name, JSON Lines are known by a field that was asked for.
+        if not self.field:
+            return read()
+        # Under any other name, a file may still be the table that a field was named for.
         head = [next(rest := read())]
-        while (
-            self.field and "\n" not in head[-1] and "{" in head[0][:9] and (more := next(rest, ""))
-        ):
+        while "\n" not in head[-1] and "{" in head[0][:9] and (more := next(rest, "")):
             head.append(more)
-        is_table = self.field and tables.first_record("".join(head)) is not None
-        return tables.json_lines(chain(head, rest), field, name) if is_table else chain(head, rest)
+        if tables.first_record("".join(head)) is not None:
+            return tables.json_lines(chain(head, rest), field, name)
+        if self._wants_tables or (self.detect and tables.has_header(head[0], field)):
+            once = None if file and file.size else [*head, *rest]  # a pipe cannot be read again
+            return tables.delimited(lambda: once or read(), field, name)
+        return chain(head, rest)
 
 
 def _document_ends(data: bytes, line_counts: list[int]) -> np.ndarray:
@@ -211,11 +259,3 @@ def _document_ends(data: bytes, line_counts: list[int]) -> np.ndarray:
     content_ends = np.where(np.diff(line_ends, prepend=0) > 1, line_ends, 0)
     ends = np.unique(np.maximum.accumulate(content_ends)[np.cumsum(line_counts, dtype=int) - 1])
     return ends[ends > 0].astype(np.int64)
-
-
-def describe_skipped(skipped: Skipped) -> list[str]:
-    return [f"Skipped {some_of(names)}: {reason}." for reason, names in skipped.items()]
-
-
-def some_of(names: list[str], shown: int = 5) -> str:
-    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)

@@ -52,6 +52,8 @@ def _key(names: Iterable[str], field: str) -> str | None:
 
 def _value(record: Any, field: str) -> Any:
     """`a.b` is the field `b` of the field `a`."""
+    if isinstance(record, list):
+        return [_value(item, field) for item in record]
     if not isinstance(record, dict):
         return record  # a list of plain strings has no fields
     if key := _key(record, field):
@@ -135,7 +137,11 @@ def delimited(read: Callable[[], Iterable[str]], field: str, name: object) -> It
 
     def rows(separator: str, quoting: Any = csv.QUOTE_MINIMAL, skip: int = 0) -> Any:
         return csv.reader(
-            islice(lines(), skip, None), delimiter=separator, quoting=quoting, strict=True
+            islice(lines(), skip, None),
+            delimiter=separator,
+            quoting=quoting,
+            skipinitialspace=is_spaced,
+            strict=True,
         )
 
     def lines() -> Iterator[str]:
@@ -146,6 +152,8 @@ def delimited(read: Callable[[], Iterable[str]], field: str, name: object) -> It
         if not "".join(head := [*islice(lines(), HEADER_ROWS)]).strip():
             return
         skip, separator, header, column = _header(head, field)
+        is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+        header = [cell.lstrip(" ") for cell in header] if is_spaced else header
         reader = rows(separator, skip=skip)
         if separator in ("\t", NO_SEPARATOR):
             unquoted = rows(separator, csv.QUOTE_NONE, skip)
@@ -195,6 +203,13 @@ def _header(lines: list[str], field: str) -> tuple[int, str, list[str], int]:
         return 0, separator, [], int(field) - 1
     full = (cells for cells in tables.get(separator, ()) if len(cells) == width and all(cells[1:]))
     raise NoSuchField(field, next(full, [lines[0].strip()]))
+
+
+def has_header(chunk: str, field: str) -> bool:
+    """Whether the first line has several cells, of which one is the field's name."""
+    line = plain_lines(chunk[:10_000]).partition("\n")[0]
+    rows = (next(csv.reader([line], delimiter=separator), []) for separator in SEPARATORS)
+    return not field.isdecimal() and any(cells[1:] and _key(cells, field) for cells in rows)
 
 
 def _is_data(above: list[str], cells: list[str]) -> bool:

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from lmresearch.corpus.finding import InputFile, Skipped
+from lmresearch.corpus.finding import InputFile, Skipped, describe_skipped, some_of
 from lmresearch.corpus.layout import Layout, detected_layout, exact_layout
-from lmresearch.corpus.reader import Documents, Reader, describe_skipped, some_of
+from lmresearch.corpus.reader import Documents, Reader
 from lmresearch.corpus.source import HELD_OUT, Corpus, Source
 from lmresearch.corpus.splitting import spread, tail, with_training_text
 from lmresearch.corpus.text import Text

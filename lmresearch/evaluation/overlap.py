@@ -1,8 +1,8 @@
 """How much of a text a run was trained on, by a sample of the training text's passages.
 
-A passage is 40 letters and digits in a row. Blanks, line ends, punctuation and each line's first
-number do not count, so a copy that was wrapped or numbered anew has the same passages. Passages
-are sampled by their hash, so two texts agree on which ones they keep.
+A passage is 40 letters and digits in a row. Blanks, line ends, punctuation, the case of ASCII
+letters and each line's first number do not count, so a copy that was wrapped or numbered anew has
+the same passages. Passages are sampled by their hash, so two texts agree on which ones they keep.
 """
 
 from collections.abc import Iterable, Mapping
@@ -78,7 +78,7 @@ def _hash(data: np.ndarray, kinds: np.ndarray, limit: np.uint64, hashes: np.ndar
                 i += 1
             continue
         had_number &= kind != NEWLINE
-        codes[count] = code
+        codes[count] = code | 32 * (code < 0x80)  # lower case
         count += np.uint64((kind == LETTER) | (kind == DIGIT))
 
     kept, window = np.uint64(0), np.uint64(PASSAGE)

@@ -11,7 +11,7 @@ from lmresearch.runs.result import Result
 FLAGS = {
     "tokens": "its tokens are not those of most rows, so their perplexities cannot be compared",
     "text": "trained on other text than most rows, or on text that is not known",
-    "reading": "reads the file otherwise than most rows, as in keeping the blanks at line ends",
+    "reading": "scored other text of the file than most rows: another field, or untidied lines",
     "hardware": "its time was taken on other hardware than that of most rows, or on several",
     "overlap": f"over {HIGH_OVERLAP:.0%} of the scored text's passages were seen in training",
     "unchecked": "cannot tell whether it was trained on this text",

@@ -157,11 +157,12 @@ class Run:
     def reader(self, encoding: str | None = None, field: str | None = None) -> Reader:
         """The reader that the training text had, except as the arguments say."""
         own = Reader.of(self.job["data"].settings)
+        given = {"encoding": encoding, "field": field}
         return replace(
             own,
             encoding=encoding or own.encoding,
             field=field or own.field,
-            is_inherited=not encoding,
+            inherited=frozenset(key for key, value in given.items() if not value),
         )
 
     def normalised(self, text: str) -> str:

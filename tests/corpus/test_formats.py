@@ -101,6 +101,10 @@ def test_other_ways_to_name_a_field(read):
     assert read("a.tsv", 'ham\t"Hi" there\nspam\t"Win\n', field="2") == '"Hi" there\n"Win\n'
     assert read("a.csv", "3,a,one\n2,b,two\n", field="3") == "one\ntwo\n"
     assert read("a.tsv", 'id\ttext\n1\t"Go\n2\tnow"\n') == '"Go\nnow"\n'
+    assert read("unicode.txt", "id\ttext\n1\tyes\n", field="text") == "yes\n"
+    assert read("a.csv", 'id, text\n1, "a, b"\n') == "a, b\n"
+    chat = '{"turns": [{"say": "hi"}, {"say": "ho"}]}\n{"turns": NaN}'
+    assert read("a.jsonl", chat, field="turns.say") == "hi\nho\n"
     assert read("a.data", '{"body": "yes"}', field="body") == "yes\n"
 
 
@@ -120,8 +124,8 @@ def test_other_ways_to_name_a_field(read):
         ("a.csv", "id,text\n1,a\n2,b, and c\n", "line 3: it has more cells"),
         ("a.csv", 'id,text\n1,"never closed\n2,b\n', "unexpected end"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2, is not valid JSON"),
-        ("a.jsonl", '{"text": ["a"]}\n', "has a list, not text"),
-        ("a.jsonl", '{"text": null}\n', "empty. Skipped 1 records"),
+        ("a.jsonl", '{"text": [{"a": "b"}]}\n', "Name one: --field text.KEY"),
+        ("a.jsonl", '{"text": null}\n', "no text. Skipped 1 records"),
         ("a.parquet", b"PAR1 cut short", "Cannot read"),
         ("a.zip", b"PK cut short", "Cannot read"),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0", "binary data"),
@@ -168,7 +172,7 @@ def test_every_command_takes_the_runs_field_and_encoding_or_others(job, tmp_path
         advice = re.search(
             r"--encoding \S+", cli("leaderboard", run.folder, "--evaluate", file).err
         )
-        assert rows(run.folder, "--evaluate", file, "--field=other", *advice[0].split())
+        assert rows(run.folder, "--evaluate", file, *advice[0].split())
 
 
 def test_sentence_markers_are_noticed_and_can_be_read_as_such(job, tmp_path):
@@ -188,3 +192,10 @@ def test_a_run_reads_other_files_as_it_read_its_own(job, tmp_path):
     )
     assert cli("score", run.folder, tmp_path / "a.csv").out.splitlines()[0].endswith("id,text")
     assert "--encoding utf-8" in cli("evaluate", run.folder, tmp_path / "ascii.txt").err
+
+
+def test_a_named_field_is_never_ignored(job, tmp_path):
+    folder = trained(*job).folder
+    piped = cli("score", folder, "--field=text", stdin="id,text\n1,The cat\n")
+    assert piped.out.endswith("\tThe cat\n") and piped.out.count("\n") == 1
+    assert 'no field "nope"' in cli("train", *job, "data.field=nope").err

@@ -65,6 +65,24 @@ def test_globs_settle_an_ambiguous_layout(tmp_path):
     assert {*lines(corpus.train)} == {"en/train.txt", "de/train.txt"}
 
 
+@pytest.mark.parametrize(
+    "names", ["work/a.md dev/python.md", "long_training.md blood_test.md monday.md"]
+)
+def test_a_few_notes_are_notes(tmp_path, names):
+    assert {*lines(load(folder_of(tmp_path, names)).train)} == {*names.split()}
+
+
+def test_a_named_field_leaves_out_the_scripts_beside_a_dataset(tmp_path):
+    corpus = load(folder_of(tmp_path, "data/train.jsonl data/test.jsonl train.py"), field="text")
+    assert {*lines(corpus.train)} == {"data/train.jsonl"}
+
+
+def test_the_splits_of_a_folder_are_not_scored_as_one_text(job, tmp_path):
+    run, folder = trained(*job), folder_of(tmp_path / "d", "train.txt test-0.txt test-1.txt")
+    assert "several splits" in cli("evaluate", run.folder, folder).err
+    assert "Reading test-0.txt, test-1.txt" in cli("evaluate", run.folder, folder / "test*").err
+
+
 def test_a_missing_split_is_cut_from_the_training_text(tmp_path):
     corpus = load(folder_of(tmp_path, "train.txt test.txt"))
     assert {*lines(corpus.valid)} == {"train.txt"} and len(lines(corpus.test)) == 200
