@@ -8,31 +8,37 @@ from helpers import curves
 
 import lmresearch
 from lmresearch import UserError
+from lmresearch.corpus import Source
 from lmresearch.leaderboard import rank, render
 
-STORED = Path(__file__).parents[1] / "stored/format-1"
-CORPUS = STORED / "corpus"
-RUNS = sorted(file.parent.name for file in STORED.glob("*/result.json"))
+STORED = Path(__file__).parents[1] / "stored"
+CORPUS = STORED / "format-1/corpus"  # each format has a copy
+RUNS = sorted(file.parent.name for file in STORED.glob("format-1/*/result.json"))
 FINISHED = [name for name in RUNS if not name.endswith("interrupted")]
-NEURAL = [name for name in RUNS if (STORED / name / "checkpoint.safetensors").exists()]
+NEURAL = [name for name in RUNS if (STORED / "format-1" / name / "checkpoint.safetensors").exists()]
+
+
+@pytest.fixture(params=[1, 2])
+def version(request):
+    return request.param
 
 
 @pytest.fixture
-def stored(tmp_path):
-    return shutil.copytree(STORED, tmp_path / "stored")
+def stored(tmp_path, version):
+    return shutil.copytree(STORED / f"format-{version}", tmp_path / "stored")
 
 
-def test_every_family_and_tokenizer_is_there():
-    results = [lmresearch.load(STORED / name).result for name in FINISHED]
+def test_every_family_and_tokenizer_is_there(stored):
+    results = [lmresearch.load(stored / name).result for name in FINISHED]
     families = "ngram arpa ffnn dan rnn gru lstm transformer mixture".split()
     assert {result["model"] for result in results} == {*families}
     assert {result["tokenizer"] for result in results} == {"char", "word", "bpe"}
 
 
 @pytest.mark.parametrize("name", FINISHED)
-def test_a_stored_run_gives_its_stored_score_and_can_be_used(name):
-    run = lmresearch.load(STORED / name)
-    assert run.result["format_version"] == 1
+def test_a_stored_run_gives_its_stored_score_and_can_be_used(version, name):
+    run = lmresearch.load(STORED / f"format-{version}" / name)
+    assert run.result["format_version"] == version
     scored = run.evaluate(CORPUS / "test.txt")
     for key in "tokens", "bytes", "bits", "residual_bits", "bits_per_byte":
         assert scored[key] == pytest.approx(run.result["test"][key], rel=1e-5)
@@ -71,6 +77,7 @@ def test_stored_runs_rank_and_mix_with_new_ones(stored):
     assert "transformer" in render(leaderboard, "html")
 
 
+@pytest.mark.parametrize("version", [1])
 def test_an_old_speller_is_flagged_and_a_mixture_takes_the_better_code(stored, tmp_path):
     new = lmresearch.train(["data=text", f"data.path={CORPUS}", f"output_dir={stored}"])
     (tmp_path / "odd.txt").write_text("The zebra sees a doge.\n")
@@ -86,3 +93,9 @@ def test_a_stored_mixture_follows_its_corpus(stored):
         lmresearch.resume(stored / "mixture", [f"data.path={CORPUS / 'train.txt'}"])
     run = lmresearch.resume(stored / "mixture", [f"data.path={CORPUS}"])
     assert run.evaluate()["bits"] == pytest.approx(run.result["test"]["bits"], rel=1e-5)
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_run_of_format_1_keeps_its_way_of_cutting_and_reading(stored):
+    data = lmresearch.load(stored / "lstm").job["data"].build(Source)
+    assert (data.split, data.detect, data.markers) == ("tail", False, False)

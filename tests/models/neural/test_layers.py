@@ -2,7 +2,17 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from lmresearch.models.neural import DAN, GRU, LSTM, Elman, FeedForward, Linear, Network, head
+from lmresearch.models.neural import (
+    DAN,
+    GRU,
+    LSTM,
+    Elman,
+    FeedForward,
+    Linear,
+    Network,
+    Transformer,
+    head,
+)
 from lmresearch.models.neural.fast import softmax
 from lmresearch.models.neural.fast.attention import causal_attention
 from lmresearch.models.neural.fast.dropout import dropout
@@ -123,3 +133,8 @@ def test_attention_reads_the_keys_up_to_each_query(time, mixed):
     torch.testing.assert_close(
         found, torch.cat(rows[-time:], 2), atol=0.03 if mixed else 1e-5, rtol=0
     )
+
+
+@pytest.mark.parametrize(("stride", "windows"), [(None, (4, 4)), (3, (3, 5)), (8, (8, 0))])
+def test_a_transformers_windows_fill_its_context(stride, windows):
+    assert Transformer(**WORDS, context=8, stride=stride).windows == windows
