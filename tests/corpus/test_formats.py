@@ -168,7 +168,7 @@ def test_every_command_takes_the_runs_field_and_encoding_or_others(job, tmp_path
         )
     assert cli("score", run.folder, stdin="The café").out.endswith("\tThe café\n")
     (tmp_path / "utf8.txt").write_text(prose(90), "utf-8")
-    for file in other, tmp_path / "utf8.txt":  # the advice works
+    for file in saved("c.jsonl", "body", "utf-16"), tmp_path / "utf8.txt":  # the advice works
         advice = re.search(
             r"--encoding \S+", cli("leaderboard", run.folder, "--evaluate", file).err
         )
