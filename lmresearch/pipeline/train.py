@@ -43,8 +43,9 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import CHECKPOINT, save_arrays
 from lmresearch.support.importing import importable
 from lmresearch.support.job import Job
-from lmresearch.support.machine import cpu_name, process_rank, thread_count
+from lmresearch.support.machine import cpu_name, process_rank, return_freed_memory, thread_count
 
+LARGE_TEXT_BYTES = 100_000_000
 VERIFIED_TOKENS = 64
 TRAIN_SAMPLE = 50_000  # the first training tokens, scored for a model that logs no training curve
 
@@ -124,7 +125,9 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
     overlaps = _report(prepared.corpus, tokenized.passages)
     tokenizer, test_text = tokenized.tokenizer, Text(prepared.corpus.test.data)
     valid = HeldOut.encode(prepared.corpus.valid, tokenizer, tokenized.residual)
-    prepared.corpus = None
+    is_large, prepared.corpus = len(prepared.corpus.train) > LARGE_TEXT_BYTES, None
+    if is_large:
+        return_freed_memory()
     tokenized.copy_to(folder)
     copy_user_source(classes_of(estimator), folder / SOURCE)
 

@@ -93,3 +93,9 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         libc.mallopt(trim_threshold, 1 << 27)
         libc.mallopt(mmap_threshold, 1 << 25)
+
+
+def return_freed_memory() -> None:
+    """Give back what glibc has kept so far, as after threads have worked through a large text."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
