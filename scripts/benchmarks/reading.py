@@ -59,8 +59,7 @@ def huge(options, scratch: Path) -> None:
 
 JOBS = [
     "tokenizer=bpe tokenizer.vocab_size=1000 model=lstm model.width=64",
-    "tokenizer=char model=transformer",
-    "tokenizer=word model=lstm",
+    "tokenizer=char model=lstm",
 ]
 
 if __name__ == "__main__":
