@@ -23,9 +23,8 @@ METADATA = re.compile(
     r"|(dataset_infos?|dataset_dict|state|config)\.json"
 )
 NOTES = ".md", ".org", ".rst"
-SHARD_NAME = re.compile(
-    r"[-_]([a-z]|[0-9a-f]{8,})(?=\.)|[-_.]?\d+$"
-)  # a letter, a hash or a number
+# A letter, a hash or a number.
+SHARD_NAME = re.compile(r"[-_]([a-z]|[0-9a-f]{8,})(?=\.)|[-_.]?\d+$")
 SHARD_NUMBER = re.compile(r"[-_0-9]+(of[-_0-9]+)?$")
 
 Layout = dict[str, list[InputFile]]
@@ -92,16 +91,18 @@ def detected_layout(
             for file in metadata
             if texts and (file.name.suffix not in kinds or file.format == ".json")
         ]
-        return _without(others, {"train": [file for file in files if file not in others]}, skipped)
+        left_out = {file.name for file in others}
+        return _without(others, {"train": [f for f in files if f.name not in left_out]}, skipped)
     if mixed := [group[0].name for key, group in layout.items() if "+" in key]:
         raise ambiguous(f"{mixed[0]} names two")
     if "train" not in layout:
         raise ambiguous(f"{named[0]} is held-out text, but no file is named train")
     if len(layout) == 1 and not has_held_out:
         return _without(metadata, {"train": texts}, skipped)
-    for group in layout.values() if len(layout) > 1 else ():
-        if clash := _two_versions([(names[file.name], file) for file in group]):
-            raise ambiguous(f"both {clash[0].name} and {clash[1].name} could be meant")
+    if len(layout) > 1:  # training files alone are what the user chose, in whatever forms
+        for group in layout.values():
+            if clash := _two_versions([(names[file.name], file) for file in group]):
+                raise ambiguous(f"both {clash[0].name} and {clash[1].name} could be meant")
     if sum(file.size for file in unnamed) > sum(file.size for file in layout["train"]):
         raise ambiguous(f"much of the text, such as {unnamed[0].name}, belongs to none")
     return _without(metadata + unnamed, layout, skipped)
@@ -155,14 +156,15 @@ def _two_versions(group: list[tuple[PurePath, InputFile]]) -> tuple[InputFile, I
     def words(name: PurePath) -> list[str]:
         return BETWEEN_WORDS.split(SHARD_NAME.sub("", name.name))
 
+    first_folder, first_words = folder(first_name), words(first_name)
     for name, file in group:
         stem = name.with_suffix("") if name.suffix in FORMATS else name
         if stems.setdefault(stem, file) is not file:
             return stems[stem], file
-        if folder(name) != folder(first_name):
+        if folder(name) != first_folder:
             return first, file
         # As with train_text.txt and train_labels.txt, or train.en and train.de.
-        is_named_itself = len(folder(name)) == len(name.parts) - 1 == len(first_name.parts) - 1
-        if is_named_itself and words(name) != words(first_name):
+        is_named_itself = len(first_folder) == len(name.parts) - 1 == len(first_name.parts) - 1
+        if is_named_itself and words(name) != first_words:
             return first, file
     return None

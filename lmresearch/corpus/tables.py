@@ -135,7 +135,7 @@ def json_document(chunks: Iterable[str], field: str, name: object) -> Iterator[V
 def delimited(read: Callable[[], Iterable[str]], field: str, name: object) -> Iterator[Values]:
     """CSV or TSV. `read` gives the file's text from its start."""
 
-    def rows(separator: str, quoting: Any = csv.QUOTE_MINIMAL, skip: int = 0) -> Any:
+    def rows(quoting: Any = csv.QUOTE_MINIMAL) -> Any:
         return csv.reader(
             islice(lines(), skip, None),
             delimiter=separator,
@@ -154,11 +154,9 @@ def delimited(read: Callable[[], Iterable[str]], field: str, name: object) -> It
         skip, separator, header, column = _header(head, field)
         is_spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
         header = [cell.lstrip(" ") for cell in header] if is_spaced else header
-        reader = rows(separator, skip=skip)
-        if separator in ("\t", NO_SEPARATOR):
-            unquoted = rows(separator, csv.QUOTE_NONE, skip)
-            if _quotes_are_text(rows(separator, skip=skip), unquoted):
-                reader = rows(separator, csv.QUOTE_NONE, skip)
+        may_be_unquoted = separator in ("\t", NO_SEPARATOR)
+        is_unquoted = may_be_unquoted and _quotes_are_text(rows(), rows(csv.QUOTE_NONE))
+        reader = rows(csv.QUOTE_NONE) if is_unquoted else rows()
 
         def values() -> Iterator[str | None]:
             for row in reader:
@@ -185,9 +183,13 @@ def _quotes_are_text(quoted: Any, unquoted: Iterable[list[str]]) -> bool:
     return len(widths) == 1 and min(widths) > 1
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator), [])
+
+
 def _header(lines: list[str], field: str) -> tuple[int, str, list[str], int]:
     """How many lines come before the data; the separator; the header; and the field's column."""
-    tables = {s: [next(csv.reader([line], delimiter=s), []) for line in lines] for s in SEPARATORS}
+    tables = {s: [_cells(line, s) for line in lines] for s in SEPARATORS}
     headers = [
         (i + 1, separator if len(cells) > 1 else NO_SEPARATOR, cells, cells.index(key))
         for separator, rows in tables.items()
@@ -208,7 +210,7 @@ def _header(lines: list[str], field: str) -> tuple[int, str, list[str], int]:
 def has_header(chunk: str, field: str) -> bool:
     """Whether the first line has several cells, of which one is the field's name."""
     line = plain_lines(chunk[:10_000]).partition("\n")[0]
-    rows = (next(csv.reader([line], delimiter=separator), []) for separator in SEPARATORS)
+    rows = (_cells(line, separator) for separator in SEPARATORS)
     return not field.isdecimal() and any(cells[1:] and _key(cells, field) for cells in rows)
 
 

@@ -125,7 +125,8 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
     overlaps = _report(prepared.corpus, tokenized.passages)
     tokenizer, test_text = tokenized.tokenizer, Text(prepared.corpus.test.data)
     valid = HeldOut.encode(prepared.corpus.valid, tokenizer, tokenized.residual)
-    is_large, prepared.corpus = len(prepared.corpus.train) > LARGE_TEXT_BYTES, None
+    is_large = len(prepared.corpus.train) > LARGE_TEXT_BYTES
+    prepared.corpus = None
     if is_large:
         return_freed_memory()
     tokenized.copy_to(folder)

@@ -89,13 +89,17 @@ def cpu_name() -> str:
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning temporary arrays to the system, only to fault them in again."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, mmap_threshold = -1, -3
-        libc.mallopt(trim_threshold, 1 << 27)
-        libc.mallopt(mmap_threshold, 1 << 25)
+    trim_threshold, mmap_threshold = -1, -3
+    _call_glibc("mallopt", trim_threshold, 1 << 27)
+    _call_glibc("mallopt", mmap_threshold, 1 << 25)
 
 
 def return_freed_memory() -> None:
     """Give back what glibc has kept so far, as after threads have worked through a large text."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)
+    _call_glibc("malloc_trim", 0)
+
+
+def _call_glibc(function: str, *arguments: int) -> None:
+    """Under any other C library, nothing happens."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), function):
+        getattr(libc, function)(*arguments)
