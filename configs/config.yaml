@@ -3,7 +3,7 @@ defaults:
   - data: pydocs
   - tokenizer: word
   - model: ngram
-  - head: exact
+  - head: sampled
   - smoothing: modified_kneser_ney
   - embedding: random
   - optimizer: muon

@@ -4,6 +4,7 @@ defaults:
   - override /data: ptb
   - override /tokenizer: word
   - override /model: lstm
+  - override /head: exact
   - override /optimizer: sgd
 
 trainer:
@@ -15,6 +16,7 @@ trainer:
   warm_up: 0.0
   unigram_bias: false
   validate_every_steps: epoch
+  validation_tokens: 250000  # all of it, as in the example
   patience: null
 
 only_for:

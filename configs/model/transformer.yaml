@@ -7,6 +7,7 @@ heads: 4
 context: 128
 stride: null  # of the evaluation windows; null: half the context
 init_range: 0.035
+embedding_scale: 10.0
 recipe:
   batch_size: 16
   sequence_length: ${model.context}

@@ -31,7 +31,9 @@ average_decay: 0.0  # above 0, a moving average of the weights is validated and 
 unigram_bias: true  # the head's bias starts from the training counts
 
 validate_every_steps: auto  # a number, epoch, or auto: up to ten times
-validation_tokens: 250000  # while training; the final score covers the whole text
+# Scored while training; the final score covers the whole text. null: 32,768, or down to 4,096 as
+# the vocabulary makes an exact score dearer than the sampled loss.
+validation_tokens: null
 patience: 4  # validations in a row without a new best; null never stops early
 log_every_steps: 10
 checkpoint_every_steps: null  # null: every minute. Also at each validation, Ctrl-C and SIGTERM

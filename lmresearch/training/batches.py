@@ -22,6 +22,19 @@ class Batch(NamedTuple):
     def targets(self) -> int:
         return int((self.ends - self.starts).clip(0).sum())
 
+    def positions(self) -> np.ndarray:
+        """Of the targets in the stream, row by row."""
+        return self._grid()[self._grid() < self.ends[:, None]]
+
+    def places(self, positions: np.ndarray) -> np.ndarray:
+        """Where those of `positions` that this batch holds are, in its flattened padded rows."""
+        return np.flatnonzero(
+            np.isin(self._grid(), positions) & (self._grid() < self.ends[:, None])
+        )
+
+    def _grid(self) -> np.ndarray:
+        return self.starts[:, None] + np.arange(max(1, (self.ends - self.starts).max()))
+
     def part(self, index: int, parts: int) -> Batch:
         """Some of the rows or, if none are left, one of padding."""
         if index >= len(self.starts):

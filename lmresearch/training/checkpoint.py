@@ -17,6 +17,7 @@ from lmresearch.support.files import CHECKPOINT
 from lmresearch.support.machine import process_count, process_rank
 from lmresearch.training import distributed
 from lmresearch.training.optimizer_state import changes, pack, unpack
+from lmresearch.training.optimizers import Built
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Progress:
     misses: int = 0  # validations since the best
     logged_tokens: int = 0
     logged_seconds: float = 0.0
+    unscored_tokens: int = 0  # since the last log, those whose exact cost was not computed
 
 
 def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Progress, list[Any] | None]:
@@ -58,7 +60,7 @@ def write_checkpoint(
 class TrainingState:
     network: Network
     averaged: Network  # the network itself, unless weights are averaged
-    optimizers: list[torch.optim.Optimizer]
+    optimizers: list[Built]
     nats: Tensor  # summed since the last log
     micro_batches: int
     progress: Progress = field(default_factory=Progress)

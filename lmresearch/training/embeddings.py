@@ -55,16 +55,24 @@ class SkipGram(Embedding):
         return inner - inner.mean(0)
 
 
-@torch.no_grad()
-def initialise(
-    network: Network, embedding: Embedding, unigram_bias: bool, tokens: np.ndarray, seed: int
-) -> None:
-    table = network.body.embedding.weight
+def count_tokens(tokens: np.ndarray, vocab_size: int) -> np.ndarray:
     parts = np.array_split(tokens, len(tokens) // CHUNK_TOKENS + 1)
     every = -(-len(tokens) // COUNTED_TOKENS)  # a sample will do, and leaves the rest on disk
-    each = (np.bincount(part, minlength=len(table)) for part in parts[::every])
-    counts = sum(each, np.zeros(len(table)))
-    counts *= len(tokens) / counts.sum()
+    each = (np.bincount(part, minlength=vocab_size) for part in parts[::every])
+    counts = sum(each, np.zeros(vocab_size))
+    return counts * (len(tokens) / counts.sum())
+
+
+@torch.no_grad()
+def initialise(
+    network: Network,
+    embedding: Embedding,
+    unigram_bias: bool,
+    tokens: np.ndarray,
+    counts: np.ndarray,
+    seed: int,
+) -> None:
+    table = network.body.embedding.weight
     if unigram_bias:
         network.head.bias.copy_(torch.from_numpy(np.log((counts + 1) / (counts + 1).mean())))
     if (vectors := embedding.vectors(tokens, counts, table.shape[1], seed)) is not None:

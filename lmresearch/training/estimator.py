@@ -35,6 +35,7 @@ CPU = torch.device("cpu")
 FIXED_IN_A_FORK = (
     *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
     *("trainer.batch_size", "trainer.sequence_length", "trainer.validation_tokens"),
+    "optimizer.sparse",
 )
 
 
@@ -82,7 +83,7 @@ class NeuralEstimator(Estimator):
             ) from None
         model.save(folder)
         log.embeddings(model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer)
-        progress, is_partial = trainer.progress, len(data.valid) > self.settings.validation_tokens
+        progress, is_partial = trainer.progress, len(data.valid) > trainer.validation_tokens
         fields = {
             "train_seconds": progress.seconds,
             "validation_seconds": progress.validation_seconds,

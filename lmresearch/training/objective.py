@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from lmresearch.models.neural import Network, State
 from lmresearch.models.neural.auxiliary import Reports, collecting
-from lmresearch.models.neural.head import log_probabilities, overrides
+from lmresearch.models.neural.head import log_probabilities
 from lmresearch.models.neural.spans import PADDING
 
 
@@ -17,19 +17,21 @@ class Objective(nn.Module):
         self.network, self.scalars = network, Reports().scalars
 
     def forward(
-        self, inputs: Tensor, targets: Tensor, state: State
+        self, inputs: Tensor, targets: Tensor, state: State, scored: Tensor | None = None
     ) -> tuple[Tensor, Tensor, State]:
-        """From ids (batch, time): the summed loss, the summed exact nats, and the state."""
+        """From ids (batch, time): the summed loss, the summed exact nats, and the state.
+
+        Where the loss is not exact, the nats cover only the flattened places in `scored`.
+        """
         head, targets = self.network.head, targets.flatten()
         with collecting(reports := Reports(scalars=self.scalars)):
             hidden, state = self.network.body(inputs, state)
             hidden = hidden.flatten(0, 1)
             loss = head.loss(hidden, targets)
-        nats = loss.detach()
-        if overrides(head, "loss"):  # the curves show the true cost, whatever is minimised
+        nats = loss.detach() if head.is_exact else loss.new_zeros(())
+        if scored is not None and len(scored):
             with torch.autocast(hidden.device.type, enabled=False):
-                each = log_probabilities(head, hidden.float(), targets.clamp(min=0))
-            nats = -(each * (targets != PADDING)).sum()
+                nats = -log_probabilities(head, hidden[scored].float(), targets[scored]).sum()
         if reports.penalties:
             loss = loss + sum(reports.penalties) * (targets != PADDING).sum()
         return loss, nats, state

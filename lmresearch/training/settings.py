@@ -40,7 +40,7 @@ class TrainerSettings:
     average_decay: Rate = 0.0
     unigram_bias: bool
     validate_every_steps: Count | Literal["auto", "epoch"]
-    validation_tokens: Count
+    validation_tokens: Count | None  # None is settled by the cost of scoring
     patience: Count | None
     log_every_steps: Count = 10
     checkpoint_every_steps: Count | None = None

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from lmresearch.evaluation.metrics import perplexity
 from lmresearch.models import Log
-from lmresearch.models.neural import Head, Network, NeuralModel, Windows
+from lmresearch.models.neural import Head, Network, NeuralModel, SampledHead, Windows
 from lmresearch.models.neural.fast.foreach import lerp_all
+from lmresearch.models.neural.spans import sent
 from lmresearch.models.neural.torch_state import tf32
 from lmresearch.support.console import progress_bar
 from lmresearch.support.errors import Diverged
@@ -25,15 +26,20 @@ from lmresearch.training import distributed
 from lmresearch.training.batches import Batch, Batches
 from lmresearch.training.checkpoint import Progress, TrainingState
 from lmresearch.training.device import choose_device, choose_precision, peak_memory_gb
-from lmresearch.training.embeddings import Embedding, initialise
+from lmresearch.training.embeddings import Embedding, count_tokens, initialise
+from lmresearch.training.gradients import clip
 from lmresearch.training.interrupts import HeldSignals
 from lmresearch.training.objective import Objective
-from lmresearch.training.optimizers import Optimizer, clip
+from lmresearch.training.optimizers import Optimizer
 from lmresearch.training.settings import TrainerSettings
+from lmresearch.training.updates import UpdateRule
 
 DIVERGED_BITS = 64  # a token; guessing among the largest vocabulary takes 26
 AUTO_VALIDATIONS = 10
+VALIDATION_TOKENS, FEWEST_VALIDATION_TOKENS = 32_768, 4096
 CHECKPOINT_SECONDS = 60
+SCORED_SHARE = 0.06  # of the tokens between two logs, if scoring costs as much as a forward pass
+FEWEST_SCORED = 64
 SPEED = "{bits_per_token:.3f} bits/token  {tokens_per_second:,.0f} tokens/s"
 
 
@@ -61,15 +67,15 @@ class Trainer:
         self.batches = Batches(tokens, settings.batch_size, length, seed, body.carries_state, eos)
         self.steps = settings.step_budget(self.batches.steps_per_epoch)
 
-        # Added to the head's dense gradient, a sparse one saves two passes over the table.
-        alone = self.device.type == "cpu" and process_count() == 1 and not settings.compile
-        body.embedding.sparse = body.tied and alone and type(network.head) is Head
         self.network = network.to(self.device).train()
         self.parameters: list[Tensor] = [*network.parameters()]
         averaged = copy.deepcopy(network) if settings.average_decay else network
         optimizers = optimizer.build(network, torch.bfloat16 if self.use_bf16 else torch.float32)
-        if isinstance(optimizers, torch.optim.Optimizer):
-            optimizers = [optimizers]
+        optimizers = [*optimizers] if isinstance(optimizers, list | tuple) else [optimizers]
+        self.tables = {t for o in optimizers if isinstance(o, UpdateRule) for t in o.tables}
+        self.scoring_cost = network.scoring_cost
+        affordable = max(FEWEST_VALIDATION_TOKENS, int(VALIDATION_TOKENS / self.scoring_cost))
+        self.validation_tokens = settings.validation_tokens or affordable
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
         nats = torch.zeros((), device=self.device)
         self.state = TrainingState(network, averaged, optimizers, nats, settings.micro_batches)
@@ -92,16 +98,32 @@ class Trainer:
             self.network.body.compile()
         if self.settings.tokens_on_device:
             self.batches.move_to(self.device)
+        self._choose_sparse_gradients()
+        began, tokens, seed = time.perf_counter(), self.batches.tokens, self.batches.seed
+        counts = count_tokens(tokens, self.network.body.vocab_size)
+        self.network.head.start_training(counts)
         if (folder / CHECKPOINT).exists():
             self.state.load(folder)
             return
-        began, text = time.perf_counter(), (self.batches.tokens, self.batches.seed)
-        initialise(self.network, embedding, self.settings.unigram_bias, *text)
+        initialise(self.network, embedding, self.settings.unigram_bias, tokens, counts, seed)
         self.state.averaged.load_weights(self.network.weights())
         (seconds,) = distributed.all_reduce_max(
             time.perf_counter() - began
         )  # the schedule may follow it
         self.progress.seconds = self.progress.logged_seconds = seconds
+
+    def _choose_sparse_gradients(self) -> None:
+        """They would make the host wait for a GPU, and neither NCCL nor the compiler takes them."""
+        if self.device.type == "cpu" and process_count() == 1 and not self.settings.compile:
+            head = self.network.head
+            head.sparse = head.weight in self.tables
+            # Added to the exact head's dense gradient, a sparse one saves two passes over the table.
+            made_dense = (
+                {head.weight} if type(head) in (Head, SampledHead) and head.is_exact else ()
+            )
+            for module in self.network.body.modules():
+                if isinstance(module, torch.nn.Embedding):
+                    module.sparse = module.weight in self.tables or module.weight in made_dense
 
     def fit(self, valid: np.ndarray, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
@@ -130,7 +152,8 @@ class Trainer:
                     log.scalars(
                         progress.step, "model", {k: fmean(map(float, v)) for k, v in reported}
                     )
-                    show(self._budget_spent(progress.step), SPEED.format(**values))
+                    if report:
+                        show(self._budget_spent(progress.step), SPEED.format(**values))
                 if validate:
                     self._validate(valid, folder, log)
 
@@ -151,20 +174,30 @@ class Trainer:
         parts = settings.micro_batches * process_count()
         mine = range(process_rank(), parts, process_count())
         self.objective.scalars.clear()
+        random, positions = (
+            np.random.default_rng([self.batches.seed, progress.step, 1]),
+            batch.positions(),
+        )
+        self.network.head.start_step(
+            self.batches.tokens[positions % len(self.batches.tokens)], random
+        )
+        scored = self._positions_to_score(positions, random)
         for i in mine:
-            inputs, targets = self.batches.rows(batch.part(i, parts), self.device)
+            part = batch.part(i, parts)
+            inputs, targets = self.batches.rows(part, self.device)
+            places = sent(part.places(scored), self.device) if len(scored) else None
             carried = state.carried.get(i) if batch.continues else None
             carried = carried or self.network.body.initial_state(len(inputs))
             averages_now = i == mine[-1] or self.model is self.objective
             with nullcontext() if averages_now else self.model.no_sync():
                 with torch.autocast(self.device.type, torch.bfloat16, self.use_bf16):
-                    loss, nats, carried = self.model(inputs, targets, carried)
+                    loss, nats, carried = self.model(inputs, targets, carried, places)
                 (loss * (process_count() / batch.targets)).backward()
             state.nats += nats
             if self.network.body.carries_state:
                 state.carried[i] = tuple(tensor.detach() for tensor in carried)
 
-        norm = clip([p.grad for p in self.parameters if p.grad is not None], settings.clip_norm)
+        norm = clip(self.parameters, settings.clip_norm)
         scale = settings.lr_scale(
             self._budget_spent(progress.step), self._budget_spent(progress.step + 1)
         )
@@ -176,12 +209,22 @@ class Trainer:
             parameter.grad = None
         progress.step += 1
         progress.tokens += batch.targets
+        if not self.network.head.is_exact:
+            progress.unscored_tokens += batch.targets - len(scored)
 
         if settings.average_decay:  # shorter at first, to forget the random start
             decay = min(settings.average_decay, progress.step / (progress.step + 9))
             with torch.no_grad():
                 lerp_all([*state.averaged.parameters()], self.parameters, 1 - decay)
         return state.optimizers[0].param_groups[0]["lr"], norm
+
+    def _positions_to_score(self, positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Where the loss is not exact, the curves come from some targets of each logged step."""
+        step, every = self.progress.step + 1, self.settings.log_every_steps
+        if self.network.head.is_exact or (step % every and step not in (1, self.steps)):
+            return positions[:0]
+        affordable = int(SCORED_SHARE * every * len(positions) / self.scoring_cost)
+        return random.permutation(positions)[: max(FEWEST_SCORED, affordable)]
 
     def _budget_spent(self, step: int) -> float:
         """How much of the budget is spent, by whichever limit is nearer."""
@@ -204,28 +247,26 @@ class Trainer:
             for s in (progress.validated_share, self._budget_spent(progress.step))
         ]
         trained = progress.tokens * (1 - progress.validated_step / progress.step)
-        cost = min(valid_tokens, self.settings.validation_tokens)
+        cost = min(valid_tokens, self.validation_tokens) * self.scoring_cost
         return tenths[1] > tenths[0] and trained >= 8 * cost
 
     def _running_figures(self) -> dict[str, float]:
         progress = self.progress
         tokens = progress.tokens - progress.logged_tokens
         (nats,) = distributed.all_reduce(np.array([self.state.nats.item()])).tolist()
-        bits = nats / tokens / math.log(2)
         speed = tokens / (progress.seconds - progress.logged_seconds)
+        figures = {"tokens_per_second": speed, "peak_memory_gb": peak_memory_gb(self.device)}
+        if scored := tokens - progress.unscored_tokens:
+            self._require_converging(bits := nats / scored / math.log(2))
+            figures |= {"bits_per_token": bits, "perplexity": perplexity(bits)}
         self.state.nats.zero_()
         progress.logged_tokens, progress.logged_seconds = progress.tokens, progress.seconds
-        self._require_converging(bits)
-        return {
-            "bits_per_token": bits,
-            "perplexity": perplexity(bits),
-            "tokens_per_second": speed,
-            "peak_memory_gb": peak_memory_gb(self.device),
-        }
+        progress.unscored_tokens = 0
+        return figures
 
     def _validate(self, valid: np.ndarray, folder: Path, log: Log) -> None:
         settings, progress, began = self.settings, self.progress, time.perf_counter()
-        bits = -self.eval_model.log2_probabilities(valid[: settings.validation_tokens])
+        bits = -self.eval_model.log2_probabilities(valid[: self.validation_tokens])
         progress.validation_seconds += time.perf_counter() - began
         self._require_converging(float(bits.mean()))
         log.validation(progress.step, bits)

@@ -9,18 +9,19 @@ from torch.utils._pytree import tree_leaves
 import lmresearch
 from lmresearch import UserError
 from lmresearch.config.compose import compose
-from lmresearch.models.neural import Body, Network, NeuralModel
+from lmresearch.models.neural import Body, Network, NeuralModel, SampledHead
 from lmresearch.models.neural.spans import rows
 from lmresearch.models.neural.torch_state import tf32
-from lmresearch.training import Trainer, device
+from lmresearch.training import Muon, Trainer, device
 from lmresearch.training.objective import Objective
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CUDA = *TINY, "trainer.device=cuda", "trainer.max_steps=40"
 
 
+@pytest.mark.parametrize("samples", [3, 30])
 @pytest.mark.parametrize("name", NEURAL)
-def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name):
+def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name, samples):
     """The meta device holds no values, and refuses to mix with CPU tensors."""
     dropouts = (
         "model.embedding_dropout=0.1",
@@ -28,12 +29,16 @@ def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name):
         "model.locked_dropout=true",
     )
     body = compose([f"model={name}", *dropouts])["model"].build(Body, vocab_size=30, eos=0)
-    network, state = Network(body).to("meta"), body.initial_state(2)
+    network = Network(body, SampledHead(body=body, samples=samples)).to("meta")
+    network.head.start_training(np.ones(30))
+    state, optimizers = body.initial_state(2), Muon(lr=1, sparse=True).build(network, torch.float32)
     for _ in range(2):
+        network.head.start_step(np.arange(12), np.random.default_rng(0))
         inputs, targets = rows(np.arange(30), np.array([0, 9]), np.array([8, 12]), network.device)
         start = tuple(part.detach() for part in state) if body.carries_state else ()
         loss, _, state = Objective(network)(inputs, targets, start)
         loss.backward()
+        optimizers[-1].step()
     assert all(
         tensor.is_meta for tensor in [*tree_leaves(state), *(p.grad for p in network.parameters())]
     )
@@ -61,8 +66,9 @@ def test_running_out_of_memory_names_the_settings(train, monkeypatch):
 @needs_gpu
 @pytest.mark.parametrize("precision", ["fp32", "auto"])
 @pytest.mark.parametrize("name", NEURAL)
-def test_cuda_learns_and_scores_as_the_cpu_does(train, name, precision):
-    run = train(f"model={name}", *CUDA, f"trainer.precision={precision}")
+@pytest.mark.parametrize("head", ["head=exact", "head.samples=3"])
+def test_cuda_learns_and_scores_as_the_cpu_does(train, name, precision, head):
+    run = train(f"model={name}", head, *CUDA, f"trainer.precision={precision}")
     assert run.result["test"]["perplexity"] < run.result["vocab_size"]
     assert run.result["environment"]["device_name"] == torch.cuda.get_device_name()
     run.model = NeuralModel(run.model.network.cpu())
@@ -72,7 +78,9 @@ def test_cuda_learns_and_scores_as_the_cpu_does(train, name, precision):
 @needs_gpu
 @pytest.mark.parametrize("name", options("optimizer"))
 def test_cuda_checkpoints_move_to_the_cpu_and_back(train, name):
-    run = train("model=lstm", f"optimizer={name}", *CUDA, "trainer.tokens_on_device=true")
+    run = train(
+        "model=lstm", f"optimizer={name}", "head.samples=3", *CUDA, "trainer.tokens_on_device=true"
+    )
     for place, steps in ("cpu", 50), ("cuda:0", 60):
         run = lmresearch.resume(
             run.folder, [f"trainer.device={place}", f"trainer.max_steps={steps}"]

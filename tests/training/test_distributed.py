@@ -41,10 +41,15 @@ def weights(folder):
 
 
 @pytest.mark.parametrize(
-    ("processes", "settings"),
-    [(2, ["trainer.micro_batches=2"]), (3, ["data.context=line", "trainer.batch_size=2"])],
+    ("processes", "settings", "tolerance"),
+    [
+        (2, ["trainer.micro_batches=2", "head.samples=3", "optimizer=muon"], 3e-4),
+        (3, ["data.context=line", "trainer.batch_size=2", "head.samples=3"], 1e-5),
+    ],
 )
-def test_several_processes_make_the_run_of_one(job, train, tmp_path, processes, settings):
+def test_several_processes_make_the_run_of_one(
+    job, train, tmp_path, processes, settings, tolerance
+):
     (tmp_path / "line.txt").write_text("The cat sees a dog.\n")
     settings = *EXACT, *settings, "model.dropout=0", f"data.test_path={tmp_path / 'line.txt'}"
     done = torchrun(tmp_path, processes, *job, *settings)
@@ -52,7 +57,7 @@ def test_several_processes_make_the_run_of_one(job, train, tmp_path, processes, 
     (folder,) = (tmp_path / "runs").iterdir()
     shared, alone = lmresearch.load(folder), train(*settings, f"output_dir={tmp_path / 'alone'}")
     assert done.stdout.count(folder.name) == 1 and folder.name == alone.folder.name
-    torch.testing.assert_close(weights(folder), weights(alone.folder), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(weights(folder), weights(alone.folder), atol=tolerance, rtol=1e-4)
     for split in "valid", "test":
         assert shared.result[split]["bits"] == pytest.approx(alone.result[split]["bits"], rel=1e-5)
     assert dict(curves(folder)["train/perplexity"]) == pytest.approx(

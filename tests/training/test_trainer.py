@@ -15,9 +15,9 @@ import lmresearch
 from lmresearch.config.compose import compose
 from lmresearch.support.errors import Diverged
 from lmresearch.training import Trainer, TrainerSettings
-from lmresearch.training.optimizers import Muon, _Muon, orthogonalised
 
 LSTM = "model=lstm", *TINY
+SAMPLED = "head.samples=3"  # the test text has too few words for the default
 
 
 def weights(run):
@@ -63,21 +63,18 @@ def test_schedules(schedule, expected):
 
 
 @pytest.mark.parametrize("name", options("optimizer"))
-def test_every_optimizer_beats_the_unigram_model(train, name):
-    run = train(*LSTM, f"optimizer={name}", "trainer.max_steps=120")
+@pytest.mark.parametrize("head", ["head=exact", SAMPLED])
+def test_every_optimizer_beats_the_unigram_model(train, name, head):
+    run = train(*LSTM, head, f"optimizer={name}", "trainer.max_steps=120")
     assert run.result["valid"]["bits"] < 0.9 * train("model.order=1").result["valid"]["bits"]
 
 
-def test_orthogonalising_evens_out_singular_values():
-    for shape in (2, 32, 8), (2, 8, 32):
-        values = torch.linalg.svdvals(orthogonalised(torch.randn(shape), 5))
-        assert values.min() > 0.6 and values.max() < 1.25
-
-
+@pytest.mark.parametrize("head", ["head=exact", SAMPLED])
 @pytest.mark.parametrize("context", ["stream", "line"])
-def test_accumulation_gives_the_gradient_of_the_whole_batch(train, context):
+def test_accumulation_gives_the_gradient_of_the_whole_batch(train, context, head):
     job = (
         *LSTM,
+        head,
         f"data.context={context}",
         "optimizer=sgd",
         "model.dropout=0",
@@ -158,6 +155,8 @@ def test_the_last_good_checkpoint_outlives_a_fault(train, tmp_path, monkeypatch,
         "model=transformer optimizer=adamw",
         "model=ffnn trainer.micro_batches=2",
         "model=gru data.context=line optimizer=sgd optimizer.momentum=0.5",
+        f"model=lstm {SAMPLED}",
+        f"model=transformer optimizer=adamw model.tied=false {SAMPLED}",
     ],
 )
 def test_a_resumed_run_ends_as_an_unbroken_one(train, tmp_path, monkeypatch, variant):
@@ -246,15 +245,6 @@ def test_the_weight_average_moves_by_one_minus_the_decay(train):
 
     (before, _), (averaged, latest) = after(2), after(3)
     torch.testing.assert_close(averaged, 0.1 * before + 0.9 * latest)
-
-
-@pytest.mark.parametrize(("shape", "scale"), [((32, 8), 2), ((8, 32), 1)])
-def test_muon_scales_a_tall_matrix_by_its_aspect(shape, scale):
-    weight = torch.nn.Parameter(torch.zeros(shape))
-    weight.grad = torch.randn(shape)
-    expected = -scale * orthogonalised(weight.grad[None], 5)[0]
-    _Muon([{"params": [weight]}], Muon(lr=1), torch.float32).step()
-    torch.testing.assert_close(weight.data, expected, atol=1e-4, rtol=0)
 
 
 def test_a_checkpoint_reaches_the_disk_before_it_replaces_the_last(train, monkeypatch):

@@ -9,6 +9,7 @@ from lmresearch.models.neural.head import Head
 from lmresearch.models.neural.model import NeuralModel
 from lmresearch.models.neural.network import Network
 from lmresearch.models.neural.recurrent import GRU, LSTM, Cell, Elman, Recurrent
+from lmresearch.models.neural.sampled import SampledHead
 from lmresearch.models.neural.transformer import Block, Transformer
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Network",
     "NeuralModel",
     "Recurrent",
+    "SampledHead",
     "State",
     "Transformer",
     "Windows",

@@ -49,6 +49,9 @@ class Body(Settings, nn.Module):
     input_dropout: Rate | None = None  # None: `dropout`
     embedding_dropout: Rate = 0.0  # of whole words
     init_range: Positive = 0.1  # of the embeddings and the head
+    embedding_scale: Positive = (
+        1.0  # of the inputs, which do best larger than a tied head's weights
+    )
 
     def __post_init__(self) -> None:
         nn.Module.__init__(self)
@@ -88,6 +91,8 @@ class Body(Settings, nn.Module):
         if self.training and self.embedding_dropout:
             kept = dropout(vectors.new_ones(self.vocab_size, 1), self.embedding_dropout)
             vectors = vectors * kept[tokens]
+        if self.embedding_scale != 1:
+            vectors = vectors * self.embedding_scale
         return self.drop(vectors.to(compute_dtype(vectors)), self.input_dropout)
 
     def drop(self, x: Tensor, rate: float | None = None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from dataclasses import InitVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,10 +26,27 @@ class Head(Settings, nn.Module):
             weight = torch.empty(body.vocab_size, size)
             self.weight = nn.Parameter(weight.uniform_(-body.init_range, body.init_range))
         self.bias = nn.Parameter(torch.zeros(body.vocab_size))
+        self.sparse = False  # as in `nn.Embedding`, for a loss that looks up rows of the weight
         self.build()
 
     def build(self) -> None:
         """Make any further layers."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `loss` is the true cost of the targets."""
+        return not overrides(self, "loss")
+
+    @property
+    def words_per_step(self) -> int:
+        """About how many logits `loss` computes for a row."""
+        return len(self.bias)
+
+    def start_training(self, counts: np.ndarray) -> None:
+        """Called once, also on resuming, with each token's count in the training text."""
+
+    def start_step(self, targets: np.ndarray, random: np.random.Generator) -> None:
+        """Called with the whole batch's targets. All its parts and processes draw alike."""
 
     def logits(self, hidden: Tensor) -> Tensor:
         """From (..., width) to (..., vocab_size)."""
@@ -41,8 +59,8 @@ class Head(Settings, nn.Module):
         return softmax.linear_cross_entropy(self.project(hidden), self.weight, self.bias, targets)
 
 
-def overrides(head: Head, method: str) -> bool:
-    return getattr(type(head), method) is not getattr(Head, method)
+def overrides(head: Head, method: str, base: type[Head] = Head) -> bool:
+    return getattr(type(head), method) is not getattr(base, method)
 
 
 @torch.no_grad()

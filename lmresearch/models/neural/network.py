@@ -24,6 +24,24 @@ class Network(nn.Module):
     def size(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
+    @property
+    def lookup_tables(self) -> list[Tensor]:
+        """The weights of which a training step reads only some rows."""
+        tables = [m.weight for m in self.body.modules() if isinstance(m, nn.Embedding)]
+        if self.head.words_per_step < self.body.vocab_size:
+            return [*dict.fromkeys([*tables, self.head.weight])]
+        return [table for table in tables if table is not self.head.weight]
+
+    @property
+    def scoring_cost(self) -> float:
+        """The weights that a token's exact score reads, over those that its training loss reads."""
+        tables = {*self.lookup_tables, self.head.weight}
+        rest, size = (
+            sum(p.numel() for p in {*self.parameters()} - tables),
+            self.head.weight.shape[1],
+        )
+        return (rest + size * self.body.vocab_size) / (rest + size * self.head.words_per_step)
+
     def forward(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         """From ids (batch, time) to logits (batch, time, vocab_size), and the state after them."""
         hidden, state = self.body(tokens, state or self.body.initial_state(len(tokens)))

@@ -12,15 +12,15 @@ def rows(
 ) -> Tensor:
     """(inputs, targets) with a row for each span of targets. The stream is read as a circle."""
     positions = starts[:, None] + np.arange(-1, max(1, (ends - starts).max()))
-    real, positions = _sent(positions < ends[:, None], device), positions % len(tokens)
+    real, positions = sent(positions < ends[:, None], device), positions % len(tokens)
     if isinstance(tokens, Tensor):
-        window = tokens[_sent(positions, device)].long()
+        window = tokens[sent(positions, device)].long()
     else:
-        window = _sent(tokens[positions].astype(np.int64), device)
+        window = sent(tokens[positions].astype(np.int64), device)
     return torch.stack([window[:, :-1], window.where(real, PADDING)[:, 1:]])
 
 
-def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+def sent(array: np.ndarray, device: torch.device) -> Tensor:
     """From pinned memory, a copy to a GPU does not make the host wait."""
     tensor = torch.from_numpy(array)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)

@@ -20,6 +20,7 @@ class Without:
             raise AttributeError(name)
         return getattr(torch, name)
 foreach.torch = products.torch = recurrence.torch = Without()
+products.USE_ONEDNN = True
 print(lmresearch.train(sys.argv[1:]).result["test"]["bits"])
 """
 

@@ -13,7 +13,7 @@ from lmresearch.models.neural import (
     Transformer,
     head,
 )
-from lmresearch.models.neural.fast import softmax
+from lmresearch.models.neural.fast import products, softmax
 from lmresearch.models.neural.fast.attention import causal_attention
 from lmresearch.models.neural.fast.dropout import dropout
 from lmresearch.models.neural.fast.recurrence import recurrent_layer
@@ -77,7 +77,8 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 
 @pytest.mark.parametrize("shape", [(100, 240), (240, 100)])
-def test_linear_matches_pytorchs(shape):
+def test_linear_matches_pytorchs(shape, monkeypatch):
+    monkeypatch.setattr(products, "USE_ONEDNN", torch.backends.mkldnn.is_available())
     layer, x = Linear(*shape), torch.randn(5, 7, shape[0], requires_grad=True)
     ours, theirs = (
         torch.autograd.grad(y.square().sum(), [x, layer.weight, layer.bias])
@@ -90,7 +91,7 @@ def test_linear_matches_pytorchs(shape):
 @pytest.mark.parametrize("rows", [9, 1000])
 def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
     monkeypatch.setattr(softmax, "chunk_rows", lambda weight: rows)
-    monkeypatch.setattr(softmax, "SLICE", 4 * rows)
+    monkeypatch.setattr(softmax, "TILE_WORDS", 4 * rows)
     layer = Network(LSTM(**WORDS)).head
     hidden, targets = torch.randn(40, 16, requires_grad=True), torch.randint(-1, 8, (40,))
     with torch.autocast("cpu", enabled=mixed):
@@ -106,6 +107,14 @@ def test_the_one_pass_loss_matches_cross_entropy(monkeypatch, rows, mixed):
     torch.testing.assert_close(-scores.sum(), plain)
     tolerance = 2e-2 if mixed else 1e-5
     torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize("shift", [-200, -70, 0, 70, 200])
+def test_scores_do_not_move_with_a_shift_of_all_logits(shift):
+    hidden, weight, targets = torch.randn(9, 4), torch.randn(3000, 4), torch.randint(3000, (9,))
+    scores = softmax.linear_log_probabilities(hidden, weight, torch.zeros(3000) + shift, targets)
+    expected = -F.cross_entropy(hidden @ weight.T, targets, reduction="none")
+    torch.testing.assert_close(scores, expected, atol=1e-4, rtol=0)
 
 
 def test_tying_shares_the_embeddings():

@@ -1,15 +1,16 @@
-"""Matrix products through oneDNN. On other devices they are PyTorch's own."""
+"""Matrix products through oneDNN, where it is faster. Elsewhere they are PyTorch's own."""
 
-import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.backends.cpu import get_cpu_capability
 from torch.nn import functional as F
 
 from lmresearch.models.neural.fast.fallback import with_fallback
 
-HAS_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+# MKL leaves AMD's AVX-512 unused, so oneDNN is twice as fast there. With AVX2 alone, MKL is faster.
+USE_ONEDNN = torch.backends.mkldnn.is_available() and get_cpu_capability() == "AVX512"
 SMALL_PRODUCT = 1 << 19  # in multiplications; below this, calling oneDNN costs more than it saves
 
 
@@ -20,8 +21,8 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if mixed else x.dtype
 
 
-def _is_small(x: Tensor, weight: Tensor) -> bool:
-    return x.numel() * weight.shape[0] < SMALL_PRODUCT
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return USE_ONEDNN and x.is_cpu and x.numel() * weight.shape[0] >= SMALL_PRODUCT
 
 
 @with_fallback(lambda device: False)
@@ -38,15 +39,15 @@ def onednn_product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias` without autograd. On AMD, oneDNN is twice as fast as MKL in fp32."""
-    if x.is_cpu and HAS_ONEDNN and x.dtype != torch.float64 and not _is_small(x, weight):
+    """`x @ weight.T + bias` without autograd."""
+    if x.dtype != torch.float64 and _suits_onednn(x, weight):
         return onednn_product(x, weight, bias)
     return F.linear(x, weight, bias)
 
 
 def weight_gradient(grad: Tensor, x: Tensor, total: Tensor | None = None) -> Tensor:
     """`grad.T @ x`, added to `total` if there is one."""
-    if grad.dtype != torch.float32 or not grad.is_cpu:
+    if grad.dtype != torch.float32 or not (USE_ONEDNN and grad.is_cpu):
         return grad.T @ x if total is None else total.addmm_(grad.T, x)
     # oneDNN copies its first argument, so that is the narrower one.
     part = product(grad.T, x.T) if grad.shape[1] <= x.shape[1] else product(x.T, grad.T).T
@@ -68,7 +69,7 @@ class _Linear(torch.autograd.Function):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.linear`, with gradients."""
-    if _is_small(x, weight) or not x.is_cpu or compute_dtype(x) != torch.float32:
+    if not _suits_onednn(x, weight) or compute_dtype(x) != torch.float32:
         return F.linear(x, weight, bias)
     return _Linear.apply(x.reshape(-1, x.shape[-1]), weight, bias).view(*x.shape[:-1], len(weight))
 

@@ -1,5 +1,6 @@
 """softmax(U h + b), a chunk of rows at a time, so that the logits are never all in memory."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from lmresearch.models.neural.fast.products import compute_dtype, product, weigh
 
 CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
 MIN_ROWS = 128
-SLICE = 1 << 13  # of the vocabulary, so that each weight fetched for scoring serves many rows
+TILE_LOGITS, TILE_WORDS = 1 << 20, 1 << 10
+SAFE_LOG = 60  # fp32 reaches from e^-87 to e^88
 
 
 def linear_cross_entropy(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
@@ -21,19 +23,27 @@ def linear_log_probabilities(
     hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor
 ) -> Tensor:
     """ln P(target) for each row, without gradients."""
-    slices = [*zip(weight.split(SLICE), bias.split(SLICE), strict=True)]
-    totals = [
-        torch.stack([_log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
-        for h in hidden.split(chunk_rows(slices[0][0]) // 2)
-    ]
     chosen = (hidden * weight[targets]).sum(1) + bias[targets]
-    return (chosen - torch.cat(totals)).clamp(max=0)
+    if hidden.is_cpu:  # logits are seldom so far from 0 that exp needs them shifted
+        totals = _over_tiles(lambda logits: logits.exp_().sum(1).log(), hidden, weight, bias)
+        if (totals.abs() < SAFE_LOG).all():
+            return (chosen - totals).clamp(max=0)
+    totals = _over_tiles(lambda logits: logits.logsumexp(1), hidden, weight, bias)
+    return (chosen - totals).clamp(max=0)
 
 
-def _log_sum_exp(logits: Tensor) -> Tensor:
-    """In place, unlike PyTorch's."""
-    highest = logits.amax(1)
-    return logits.sub_(highest[:, None]).exp_().sum(1).log() + highest
+def _over_tiles(
+    log_sum_exp: Callable[[Tensor], Tensor], hidden: Tensor, weight: Tensor, bias: Tensor
+) -> Tensor:
+    """The log of each row's total, from tiles of the logits that fit in the processor's cache."""
+    words = min(len(weight), TILE_WORDS) if weight.is_cpu else len(weight)
+    rows = TILE_LOGITS // words if weight.is_cpu else chunk_rows(weight)
+    slices = [*zip(weight.split(words), bias.split(words), strict=True)]
+    totals = [
+        torch.stack([log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
+        for h in hidden.split(rows)
+    ]
+    return torch.cat(totals)
 
 
 def chunk_rows(weight: Tensor) -> int:
