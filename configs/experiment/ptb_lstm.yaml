@@ -10,17 +10,16 @@ trainer:
   max_epochs: 13
   batch_size: 64
   sequence_length: 32
-  validate_every_steps: epoch
   patience: null
 
 only_for:
   lstm:
     model:
-      width: 512
-      embedding_size: 320
-      dropout: 0.35
+      width: 384
+      embedding_size: 256
+      dropout: 0.3
       locked_dropout: true
       embedding_dropout: 0.08
       weight_dropout: 0.2
   muon:
-    optimizer: {lr: 0.02, weight_decay: 0.03, adamw_lr: 0.008, adamw_weight_decay: 0.15}
+    optimizer: {lr: 0.015, weight_decay: 0.04, adamw_lr: 0.015, adamw_weight_decay: 0.15}

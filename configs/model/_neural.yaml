@@ -6,7 +6,8 @@ dropout: null  # null follows the size of the training text
 input_dropout: null  # of the embeddings' features; null: the same as dropout
 embedding_dropout: 0.0  # of whole words
 init_range: 0.1  # of the embeddings and the head
-embedding_scale: 2.0  # multiplies the embeddings as inputs, but not as the head's weights
+# Multiplies the embeddings as inputs, but not as the head's weights.
+embedding_scale: ${oc.select:tokenizer.recipe.embedding_scale,2.0}
 recipe:
   word_vocab_size: 40000  # a step's time grows with the vocabulary
   word_fit_bytes: 200000000

@@ -11,4 +11,4 @@ embedding_scale: 10.0
 recipe:
   batch_size: 16
   sequence_length: ${model.context}
-  lr: {adamw: 0.003}
+  lr: {adamw: 0.003, muon: 0.02, muon_adamw: 0.01}

@@ -16,7 +16,7 @@ from lmresearch.support.settings import Count
 GROUPS = "data", "tokenizer", "model", "head", "smoothing", "embedding", "optimizer", "trainer"
 PATHS = "data.path", "data.valid_path", "data.test_path", "model.path"
 UNSHOWN = {"data.files", "data.folder", "data.pads_lines"}
-UNSHOWN |= {"trainer.device", "trainer.dropout_by_bytes"}
+UNSHOWN |= {"trainer.device", "trainer.dropout_by_bytes", "optimizer.decay_by_bytes"}
 
 
 @dataclass(frozen=True)

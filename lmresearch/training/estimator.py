@@ -26,7 +26,7 @@ from lmresearch.training.checkpoint import read_checkpoint, write_checkpoint
 from lmresearch.training.device import choose_device, choose_precision, device_name, peak_memory_gb
 from lmresearch.training.embeddings import Embedding
 from lmresearch.training.optimizers import Optimizer
-from lmresearch.training.settings import TrainerSettings
+from lmresearch.training.settings import TrainerSettings, interpolated
 from lmresearch.training.trainer import Trainer
 
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
@@ -45,7 +45,8 @@ class NeuralEstimator(Estimator):
     unhashed_settings = (
         *("trainer.device", "trainer.jobs_per_device", "trainer.tokens_on_device"),
         *("trainer.checkpoint_every_steps", "trainer.log_every_steps"),
-        *("target_parameters", "trainer.dropout_by_bytes"),  # these only decide other settings
+        # These only decide other settings.
+        *("target_parameters", "trainer.dropout_by_bytes", "optimizer.decay_by_bytes"),
     )
 
     def __init__(self, job: Job) -> None:
@@ -149,11 +150,16 @@ class NeuralEstimator(Estimator):
         unused = {f"trainer.{key}": why for key, why in cls(job).settings.unused().items()}
         if job["model"].settings["dropout"] is not None:
             unused["trainer.dropout_by_bytes"] = "a given model.dropout"
+        if job["optimizer"].settings.get("adamw_weight_decay") is not None:
+            unused["optimizer.decay_by_bytes"] = "a given optimizer.adamw_weight_decay"
         return unused | ({"model.width": "target_parameters"} if job.target_parameters else {})
 
     def resolve_from_data(self, tokenizer: Tokenizer, train_bytes: int) -> None:
         if self.job["model"].settings["dropout"] is None:
-            self.job = self.job.changed("model", dropout=self.settings.dropout_for(train_bytes))
+            dropout = interpolated(self.settings.dropout_by_bytes, train_bytes)
+            self.job = self.job.changed("model", dropout=dropout)
+        settled = self.job["optimizer"].build(Optimizer).settings_for(train_bytes)
+        self.job = self.job.changed("optimizer", **settled)
         if target := self.job.target_parameters:
             job = self.job.changed("model", width=self._width_for(target, tokenizer))
             self.job = replace(job, unused=job.unused - {"model.width"})

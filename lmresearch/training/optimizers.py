@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lmresearch.models.neural import Network
 from lmresearch.support.settings import Count, NonNegative, Positive, Rate
+from lmresearch.training.settings import ByBytes, interpolated
 from lmresearch.training.updates import (
     AdamWUpdate,
     Group,
@@ -31,6 +33,10 @@ class Optimizer(ABC):
     @abstractmethod
     def build(self, network: Network, dtype: torch.dtype) -> Built | list[Built]:
         """One optimizer, or several that between them update each parameter once."""
+
+    def settings_for(self, train_bytes: int) -> dict[str, Any]:
+        """The values of those settings that were left to follow the size of the training text."""
+        return {}
 
     def groups(self, parameters: Sequence[Tensor]) -> list[Group]:
         """Parameter groups in which only the matrices decay."""
@@ -76,18 +82,22 @@ class Muon(SparseOptimizer):
     momentum: Rate = 0.95
     iterations: Count = 5
     adamw_lr: Positive = 0.006
-    adamw_weight_decay: NonNegative = 0.0
+    adamw_weight_decay: NonNegative | None = 0.0  # None follows `decay_by_bytes`
+    decay_by_bytes: ByBytes = field(default_factory=lambda: [(1, 0.0)])
     betas: tuple[Rate, Rate] = (0.9, 0.99)
 
+    def settings_for(self, train_bytes: int) -> dict[str, Any]:
+        if self.adamw_weight_decay is not None:
+            return {}
+        return {"adamw_weight_decay": interpolated(self.decay_by_bytes, train_bytes)}
+
     def build(self, network: Network, dtype: torch.dtype) -> list[Built]:
-        tables, hidden, by_rows, rest = self.tables(network), [], [], []
+        weights, tables = [*network.parameters()], self.tables(network)
         embeddings = {network.body.embedding.weight, network.head.weight, *tables}
-        for weight in network.parameters():
-            if weight in embeddings:
-                (by_rows if self.sparse else rest).append(weight)
-            else:
-                (hidden if weight.ndim == 2 else rest).append(weight)
-        adamw = AdamW(lr=self.adamw_lr, weight_decay=self.adamw_weight_decay)
+        hidden = [w for w in weights if w.ndim == 2 and w not in embeddings]
+        by_rows = [w for w in weights if w in embeddings and self.sparse]
+        rest = [w for w in weights if w not in {*hidden, *by_rows}]
+        adamw = AdamW(lr=self.adamw_lr, weight_decay=self.adamw_weight_decay or 0.0)
         muon = {"lr": self.lr, "momentum": self.momentum, "iterations": self.iterations}
         rules: list[Built] = [
             MuonUpdate([{"params": hidden, "weight_decay": self.weight_decay}], dtype, **muon),

@@ -10,6 +10,15 @@ from msgspec import Meta
 from lmresearch.support.settings import Count, Positive, Rate, Share
 
 
+ByBytes = Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
+
+
+def interpolated(points: ByBytes, train_bytes: int) -> float:
+    """The value at a size of training text, between [bytes, value] points on a log scale."""
+    sizes, values = zip(*sorted(points), strict=True)
+    return round(float(np.interp(math.log(train_bytes), np.log(sizes), values)), 2)
+
+
 @dataclass(kw_only=True)
 class TrainerSettings:
     """`configs/trainer/default.yaml` says what each one does.
@@ -30,7 +39,7 @@ class TrainerSettings:
     batch_size: Count
     sequence_length: Count
     micro_batches: Count = 1
-    dropout_by_bytes: Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
+    dropout_by_bytes: ByBytes
     clip_norm: Positive | None
     schedule: Literal["constant", "linear", "cosine", "plateau"]
     warm_up: Rate
@@ -57,10 +66,6 @@ class TrainerSettings:
         if self.max_steps or self.max_epochs or self.max_seconds:
             unused |= dict.fromkeys(["default_epochs", "default_max_steps"], "a given budget")
         return unused
-
-    def dropout_for(self, train_bytes: int) -> float:
-        sizes, rates = zip(*sorted(self.dropout_by_bytes), strict=True)
-        return round(float(np.interp(math.log(train_bytes), np.log(sizes), rates)), 2)
 
     def step_budget(self, steps_per_epoch: int) -> float:
         """Infinite if only time limits the run."""

@@ -117,7 +117,7 @@ class Trainer:
         if self.device.type == "cpu" and process_count() == 1 and not self.settings.compile:
             head = self.network.head
             head.sparse = head.weight in self.tables
-            # Added to the exact head's dense gradient, a sparse one saves two passes over the table.
+            # Added to an exact head's dense gradient, a sparse one saves two passes over the table.
             made_dense = (
                 {head.weight} if type(head) in (Head, SampledHead) and head.is_exact else ()
             )

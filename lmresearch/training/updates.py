@@ -1,6 +1,6 @@
 """Update rules with the interface of `torch.optim`, which can leave a table's unused rows alone.
 
-They do not subclass `torch.optim.Optimizer`, since making one spends seconds importing the compiler.
+They do not subclass `torch.optim.Optimizer`, which spends seconds on importing the compiler.
 """
 
 from abc import ABC, abstractmethod

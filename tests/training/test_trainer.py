@@ -15,6 +15,7 @@ import lmresearch
 from lmresearch.config.compose import compose
 from lmresearch.support.errors import Diverged
 from lmresearch.training import Trainer, TrainerSettings
+from lmresearch.training.settings import interpolated
 
 LSTM = "model=lstm", *TINY
 SAMPLED = "head.samples=3"  # the test text has too few words for the default
@@ -212,7 +213,17 @@ def test_the_cosine_is_half_a_period():
 
 def test_dropout_is_interpolated_on_a_log_scale():
     settings = settings_of("trainer.dropout_by_bytes=[[100,0.4],[10000,0.0]]")
-    assert [settings.dropout_for(size) for size in (10, 1000, 10**6)] == [0.4, 0.2, 0]
+    assert [interpolated(settings.dropout_by_bytes, size) for size in (10, 1000, 10**6)] == [
+        0.4,
+        0.2,
+        0,
+    ]
+
+
+def test_the_embeddings_decay_follows_the_text_unless_it_is_given(train):
+    job = *LSTM, "trainer.max_steps=1", "optimizer.decay_by_bytes=[[1000000,0.25]]"
+    runs = train(*job), train(*job, "optimizer.adamw_weight_decay=0")
+    assert [run.result["settings"]["optimizer.adamw_weight_decay"] for run in runs] == [0.25, 0]
 
 
 def test_an_untrained_network_is_the_unigram_model_and_its_loss_is_in_bits(train):
