@@ -14,9 +14,10 @@ only_for:
   dan:
     model:
       window: 2
-      width: 512
-      embedding_size: 160
+      width: 384
+      embedding_size: 128
+      embedding_scale: 4.0
       layers: 2
       dropout: 0.1
   muon:
-    optimizer: {lr: 0.02, weight_decay: 0.03, adamw_lr: 0.008, adamw_weight_decay: 0.15}
+    optimizer: {lr: 0.015, adamw_weight_decay: 0.12}

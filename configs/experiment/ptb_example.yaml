@@ -21,6 +21,6 @@ trainer:
 
 only_for:
   lstm:
-    model: {width: 200, layers: 2, dropout: 0.2}
+    model: {width: 200, embedding_size: null, embedding_scale: 1.0, layers: 2, dropout: 0.2}
   sgd:
     optimizer: {lr: 20}

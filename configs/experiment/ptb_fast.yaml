@@ -7,16 +7,18 @@ defaults:
   - override /optimizer: muon
 
 trainer:
-  max_epochs: 1.6
-  batch_size: 64
-  sequence_length: 24
-  validate_every_steps: 1000
+  max_epochs: 1.9
+  batch_size: 48
+  sequence_length: 32
+  validate_every_steps: 2000
 
 only_for:
   lstm:
     model:
-      width: 320
-      embedding_size: 192
-      dropout: 0.05
+      width: 160
+      embedding_size: 80
+      dropout: 0.02
+  sampled:
+    head: {samples: 192}
   muon:
-    optimizer: {lr: 0.025, weight_decay: 0.03, adamw_lr: 0.01, adamw_weight_decay: 0.1}
+    optimizer: {lr: 0.015, adamw_lr: 0.018, adamw_weight_decay: 0.1}

@@ -1,5 +1,5 @@
 width: 256
-embedding_size: ${oc.select:tokenizer.recipe.embedding_size,null}  # null: the width
+embedding_size: ${oc.select:tokenizer.recipe.embedding_size,null}  # null: the width; or half
 layers: 1
 tied: ${oc.select:tokenizer.recipe.tied,true}  # the head's weights are the embeddings
 dropout: null  # null follows the size of the training text
@@ -9,5 +9,5 @@ init_range: 0.1  # of the embeddings and the head
 # Multiplies the embeddings as inputs, but not as the head's weights.
 embedding_scale: ${oc.select:tokenizer.recipe.embedding_scale,2.0}
 recipe:
-  word_vocab_size: 40000  # a step's time grows with the vocabulary
+  word_vocab_size: 40000  # exact scores slow with each word, and rarer ones are spelt as cheaply
   word_fit_bytes: 200000000

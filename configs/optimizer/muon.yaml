@@ -10,4 +10,4 @@ decay_by_bytes: ${oc.select:tokenizer.recipe.decay_by_bytes,${optimizer.recipe.d
 betas: [0.9, 0.99]
 sparse: true  # update only the embedding rows that a step touched, by RMSprop; false: all, by AdamW
 recipe:
-  decay_by_bytes: [[1500000, 0.3], [5000000, 0.12], [50000000, 0.02]]
+  decay_by_bytes: [[100000, 0.9], [1500000, 0.3], [5000000, 0.12], [50000000, 0.02]]

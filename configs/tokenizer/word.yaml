@@ -7,4 +7,3 @@ vocab_size: ${oc.select:data.recipe.word_vocab_size,${oc.select:model.recipe.wor
 lowercase: false
 # Of a larger text, words are counted in a sample. Only neural models take one by default.
 fit_bytes: ${oc.select:data.recipe.word_fit_bytes,${oc.select:model.recipe.word_fit_bytes,null}}
-recipe: {embedding_size: 128}

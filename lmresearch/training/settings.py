@@ -9,7 +9,6 @@ from msgspec import Meta
 
 from lmresearch.support.settings import Count, Positive, Rate, Share
 
-
 ByBytes = Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
 
 

@@ -67,7 +67,7 @@ def gpt2(options, scratch: Path) -> None:
 
     (scratch / "words").write_text(" ".join(map(str, ids)))
     job = f"experiment=wikitext103_transformer data=text data.path={scratch}/words tokenizer=word"
-    job += " tokenizer.vocab_size=null"
+    job += " tokenizer.vocab_size=null head=exact"
     job += (
         f" optimizer=adamw model.dropout=0 trainer.batch_size={GPT2_BATCH} trainer.micro_batches=1"
     )

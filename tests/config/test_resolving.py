@@ -14,7 +14,7 @@ ROWS = {  # the batch size and the length of a training row
     "ptb_awd_lstm": (64, 70),
     "ptb_dan": (256, 8),
     "ptb_example": (20, 35),
-    "ptb_fast": (64, 24),
+    "ptb_fast": (48, 32),
     "ptb_ffnn": (256, 8),
     "ptb_lstm": (64, 32),
     "ptb_rnn": (64, 32),

@@ -75,13 +75,13 @@ from torch import nn
 from lmresearch.models.neural import Body
 class Mine(Body):
     def build(self):
-        self.other = nn.Embedding(self.vocab_size, self.width, max_norm=None)
+        self.other = nn.Embedding(self.vocab_size, self.width)
         self.places = nn.Embedding(3, self.width)
     def forward(self, tokens, state):
         x = self.embed(tokens) + self.embedding.weight.mean(0) + self.places.weight[0]
         return x + self.other(tokens), state
 """
-    body = *mine("model", "tables", "Mine", source), "model.embedding_size=null"
+    body = mine("model", "tables", "Mine", source)
     run = trained(*job, *SAMPLED[1:], *body, "trainer.max_steps=60")
     assert run.result["test"]["perplexity"] < 8
 

@@ -1,7 +1,7 @@
 """What an architecture has to define."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple, dataclass_transform
+from typing import Annotated, ClassVar, Literal, NamedTuple, dataclass_transform
 
 import torch
 from msgspec import Meta
@@ -42,7 +42,7 @@ class Body(Settings, nn.Module):
     vocab_size: int
     eos: int
     width: Width = 256
-    embedding_size: Width | None = None  # None: the width
+    embedding_size: Width | Literal["half"] | None = None  # of the width; None: all of it
     layers: Depth = 1
     tied: bool = True
     dropout: Rate | None = 0.0  # None is settled by the size of the training text
@@ -55,7 +55,8 @@ class Body(Settings, nn.Module):
 
     def __post_init__(self) -> None:
         nn.Module.__init__(self)
-        self.input_size = self.embedding_size or self.width
+        size = self.embedding_size or self.width
+        self.input_size = -(-self.width // 2) if size == "half" else size
         self.embedding = nn.Embedding(self.vocab_size, self.input_size)
         nn.init.uniform_(self.embedding.weight, -self.init_range, self.init_range)
         self.build()
