@@ -14,8 +14,8 @@ only_for:
   ffnn:
     model:
       order: 7
-      width: 512
-      embedding_size: 160
+      width: 384
+      embedding_size: 128
       dropout: 0.15
   muon:
-    optimizer: {lr: 0.02, weight_decay: 0.03, adamw_lr: 0.008, adamw_weight_decay: 0.15}
+    optimizer: {lr: 0.015, adamw_weight_decay: 0.15}

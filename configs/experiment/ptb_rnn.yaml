@@ -18,4 +18,4 @@ only_for:
       width: 256
       dropout: 0.12
   muon:
-    optimizer: {lr: 0.02, weight_decay: 0.03, adamw_lr: 0.008, adamw_weight_decay: 0.15}
+    optimizer: {lr: 0.015, adamw_weight_decay: 0.15}

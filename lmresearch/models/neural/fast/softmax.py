@@ -1,5 +1,6 @@
 """softmax(U h + b), a chunk of rows at a time, so that the logits are never all in memory."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -24,8 +25,10 @@ def linear_log_probabilities(
 ) -> Tensor:
     """ln P(target) for each row, without gradients."""
     chosen = (hidden * weight[targets]).sum(1) + bias[targets]
-    if hidden.is_cpu:  # logits are seldom so far from 0 that exp needs them shifted
-        totals = _over_tiles(lambda logits: logits.exp_().sum(1).log(), hidden, weight, bias)
+    if hidden.is_cpu:
+        # Logits are seldom so far from 0 that they need a shift. On AMD, exp2 is faster than exp.
+        in_bits = hidden / math.log(2), weight, bias / math.log(2)
+        totals = _over_tiles(lambda logits: logits.exp2_().sum(1).log(), *in_bits)
         if (totals.abs() < SAFE_LOG).all():
             return (chosen - totals).clamp(max=0)
     totals = _over_tiles(lambda logits: logits.logsumexp(1), hidden, weight, bias)
