@@ -5,11 +5,13 @@ defaults:
   - override /data: ptb
   - override /tokenizer: word
   - override /model: lstm
+  - override /head: exact
   - override /optimizer: muon
 
 trainer:
   max_epochs: 100
   batch_size: 64
+  validation_tokens: 250000
   sequence_length: 70
   clip_norm: 0.25
   average_decay: 0.999
@@ -21,6 +23,7 @@ only_for:
     model:
       width: 1150
       embedding_size: 400
+      embedding_scale: 1.0
       layers: 3
       dropout: 0.3
       input_dropout: 0.4
@@ -28,4 +31,4 @@ only_for:
       embedding_dropout: 0.1
       weight_dropout: 0.5
   muon:
-    optimizer: {lr: 0.01, weight_decay: 0.05, adamw_lr: 0.005, adamw_weight_decay: 0.1}
+    optimizer: {lr: 0.01, weight_decay: 0.05, adamw_lr: 0.005, adamw_weight_decay: 0.1, sparse: false}

@@ -7,7 +7,7 @@ defaults:
   - override /optimizer: muon
 
 trainer:
-  max_epochs: 1.9
+  max_epochs: 1.85
   batch_size: 48
   sequence_length: 32
   validate_every_steps: 2000
@@ -15,7 +15,7 @@ trainer:
 only_for:
   lstm:
     model:
-      width: 160
+      width: 128
       embedding_size: 80
       dropout: 0.02
   sampled:

@@ -7,7 +7,7 @@ defaults:
   - override /optimizer: muon
 
 trainer:
-  max_epochs: 3
+  max_epochs: 2.7
   batch_size: 64
   sequence_length: 48
   validate_every_steps: epoch
@@ -15,7 +15,7 @@ trainer:
 only_for:
   lstm:
     model:
-      width: 384
+      width: 320
       dropout: 0.05
   muon:
-    optimizer: {lr: 0.04, weight_decay: 0.03, adamw_lr: 0.006}
+    optimizer: {lr: 0.03}

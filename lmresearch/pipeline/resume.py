@@ -64,6 +64,8 @@ def _changed(run: Run, changes: dict[str, Any]) -> Job:
     config: dict[str, Any] = stored.config() | {"output_dir": str(run.folder.resolve().parent)}
     config |= {key: result[key] for key in stored.labels}
     settings = [f"{g}.{key}" for g, part in stored.components.items() for key in part.parameters()]
+    for group in sorted(changes.keys() & stored.components.keys()):
+        raise UserError(f"A fork cannot choose another {group}. Start a new run with train.")
     require_known(changes, {*GENERAL, *settings} - {"dry_run"})
     for target in () if "metrics" in changes else stored.metrics:
         if (module := target.rpartition(".")[0]) not in run.trust:

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 lazy import yaml
 lazy from filelock import FileLock, Timeout
 
-from lmresearch.runs.migrations import holds_size_for_checksum, migrated_config
+from lmresearch.runs.migrations import holds_size_for_checksum, migrated_config, migrated_result
 from lmresearch.runs.result import FORMAT_VERSION, Result, outline
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError, cause
@@ -44,7 +44,7 @@ def read_result(folder: Path) -> Result:
         raise UserError(f"{folder / RESULT} is damaged ({error}).") from error
     if version > FORMAT_VERSION:
         raise UserError(f"{folder} has format version {version}. Upgrade lmresearch to open it.")
-    return result
+    return migrated_result(result)
 
 
 def read_config(folder: Path) -> dict[str, Any]:

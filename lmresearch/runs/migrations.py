@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lmresearch.runs.result import Result
 from lmresearch.support.files import LARGE_FILE_BYTES
 
 
@@ -11,6 +12,16 @@ def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
         config["choices"]["head"] = "exact"
         config["head"] = {"_target_": "lmresearch.models.neural.Head"}
     return config
+
+
+def migrated_result(result: Result) -> Result:
+    """Add the settings that a network was trained with before they had names."""
+    if isinstance(settings := result.get("settings"), dict) and "trainer" in settings:
+        implied = {"head": "exact", "model.embedding_scale": 1.0}
+        if settings.get("optimizer") in ("muon", "adamw", "sgd"):
+            implied["optimizer.sparse"] = False
+        settings |= implied | settings
+    return result
 
 
 def holds_size_for_checksum(format_version: int, name: str, size: int) -> bool:

@@ -1,5 +1,6 @@
 """One chosen option of a config group: a class, and settings checked against its signature."""
 
+import dataclasses
 import inspect
 import os
 import pkgutil
@@ -99,8 +100,10 @@ class ComponentConfig:
 @cache
 def _parameters(kind: Any) -> dict[str, tuple[Any, Any]]:
     hints = typing.get_type_hints(kind.__init__, include_extras=True)
+    declared = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    made = {f.name: f.default_factory() for f in declared if callable(f.default_factory)}
     return {
-        name: (hints.get(name, Any), parameter.default)
+        name: (hints.get(name, Any), made.get(name, parameter.default))
         for name, parameter in inspect.signature(kind).parameters.items()
         if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }

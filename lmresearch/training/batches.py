@@ -24,16 +24,16 @@ class Batch(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """Of the targets in the stream, row by row."""
-        return self._grid()[self._grid() < self.ends[:, None]]
+        padded = self._padded_positions()
+        return padded[padded >= 0]
 
-    def places(self, positions: np.ndarray) -> np.ndarray:
-        """Where those of `positions` that this batch holds are, in its flattened padded rows."""
-        return np.flatnonzero(
-            np.isin(self._grid(), positions) & (self._grid() < self.ends[:, None])
-        )
+    def flat_indices_of(self, positions: np.ndarray) -> np.ndarray:
+        """Where the flattened (batch, time) targets hold any of these positions of the stream."""
+        return np.flatnonzero(np.isin(self._padded_positions(), positions))
 
-    def _grid(self) -> np.ndarray:
-        return self.starts[:, None] + np.arange(max(1, (self.ends - self.starts).max()))
+    def _padded_positions(self) -> np.ndarray:
+        grid = self.starts[:, None] + np.arange(max(1, (self.ends - self.starts).max()))
+        return np.where(grid < self.ends[:, None], grid, -1)
 
     def part(self, index: int, parts: int) -> Batch:
         """Some of the rows or, if none are left, one of padding."""
@@ -97,6 +97,10 @@ class Batches:
         """(2, batch, time): inputs, then targets."""
         tokens = self.tokens if self._resident is None else self._resident
         return rows(tokens, batch.starts, batch.ends, device)
+
+    def target_ids(self, batch: Batch) -> np.ndarray:
+        """On the host, without padding."""
+        return self.tokens[batch.positions() % len(self.tokens)]
 
     def move_to(self, device: torch.device) -> None:
         """Keep the tokens on the device, if they take at most a quarter of its free memory."""

@@ -34,7 +34,6 @@ class Progress:
     misses: int = 0  # validations since the best
     logged_tokens: int = 0
     logged_seconds: float = 0.0
-    unscored_tokens: int = 0  # since the last log, those whose exact cost was not computed
 
 
 def read_checkpoint(folder: Path) -> tuple[dict[str, Tensor], Progress, list[Any] | None]:

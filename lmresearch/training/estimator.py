@@ -31,6 +31,7 @@ from lmresearch.training.trainer import Trainer
 
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
 MAX_WIDTH = 8192  # that `target_parameters` tries
+VALIDATION_TOKENS, FEWEST_VALIDATION_TOKENS = 32_768, 4096
 CPU = torch.device("cpu")
 FIXED_IN_A_FORK = (
     *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
@@ -84,7 +85,10 @@ class NeuralEstimator(Estimator):
             ) from None
         model.save(folder)
         log.embeddings(model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer)
-        progress, is_partial = trainer.progress, len(data.valid) > trainer.validation_tokens
+        progress, is_partial = (
+            trainer.progress,
+            len(data.valid[: self.settings.validation_tokens]) < len(data.valid),
+        )
         fields = {
             "train_seconds": progress.seconds,
             "validation_seconds": progress.validation_seconds,
@@ -151,7 +155,7 @@ class NeuralEstimator(Estimator):
         if job["model"].settings["dropout"] is not None:
             unused["trainer.dropout_by_bytes"] = "a given model.dropout"
         if job["optimizer"].settings.get("adamw_weight_decay") is not None:
-            unused["optimizer.decay_by_bytes"] = "a given optimizer.adamw_weight_decay"
+            unused["optimizer.decay_by_bytes"] = "a number for optimizer.adamw_weight_decay"
         return unused | ({"model.width": "target_parameters"} if job.target_parameters else {})
 
     def resolve_from_data(self, tokenizer: Tokenizer, train_bytes: int) -> None:
@@ -163,17 +167,22 @@ class NeuralEstimator(Estimator):
         if target := self.job.target_parameters:
             job = self.job.changed("model", width=self._width_for(target, tokenizer))
             self.job = replace(job, unused=job.unused - {"model.width"})
-        count = self._parameters(tokenizer)
+        network = self._without_weights(tokenizer)
+        if self.settings.validation_tokens is None:
+            tokens = max(FEWEST_VALIDATION_TOKENS, int(VALIDATION_TOKENS / network.scoring_cost))
+            self.job = self.job.changed("trainer", validation_tokens=tokens)
+            del self.settings  # it is built again from the job
+        count = network.size
         remedy = "Lower model.width, model.layers or tokenizer.vocab_size."
         require_memory(BYTES_PER_PARAMETER * count, f"Training {count:,} parameters", remedy)
 
-    def _parameters(self, tokenizer: Tokenizer, **changes: Any) -> int:
+    def _without_weights(self, tokenizer: Tokenizer, **changes: Any) -> Network:
         with torch.device("meta"):
-            return self._network(tokenizer, **changes).size
+            return self._network(tokenizer, **changes)
 
     def _width_for(self, target: int, tokenizer: Tokenizer) -> int:
         def size_at(width: int) -> int:
-            return self._parameters(tokenizer, width=width)
+            return self._without_weights(tokenizer, width=width).size
 
         unit = max(8, 2 * self.job["model"].settings.get("heads", 1))
         widths = range(unit, MAX_WIDTH, unit)

@@ -21,7 +21,7 @@ class Objective(nn.Module):
     ) -> tuple[Tensor, Tensor, State]:
         """From ids (batch, time): the summed loss, the summed exact nats, and the state.
 
-        Where the loss is not exact, the nats cover only the flattened places in `scored`.
+        Where the loss is not exact, the nats cover only `scored`, indices of flat targets.
         """
         head, targets = self.network.head, targets.flatten()
         with collecting(reports := Reports(scalars=self.scalars)):
@@ -30,8 +30,10 @@ class Objective(nn.Module):
             loss = head.loss(hidden, targets)
         nats = loss.detach() if head.is_exact else loss.new_zeros(())
         if scored is not None and len(scored):
+            head.eval()  # so that how often we log changes no dropout mask
             with torch.autocast(hidden.device.type, enabled=False):
                 nats = -log_probabilities(head, hidden[scored].float(), targets[scored]).sum()
+            head.train()
         if reports.penalties:
             loss = loss + sum(reports.penalties) * (targets != PADDING).sum()
         return loss, nats, state

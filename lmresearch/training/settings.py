@@ -15,7 +15,8 @@ ByBytes = Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
 def interpolated(points: ByBytes, train_bytes: int) -> float:
     """The value at a size of training text, between [bytes, value] points on a log scale."""
     sizes, values = zip(*sorted(points), strict=True)
-    return round(float(np.interp(math.log(train_bytes), np.log(sizes), values)), 2)
+    value = np.interp(math.log(train_bytes), np.log(sizes), values)
+    return float(f"{value:.2g}")
 
 
 @dataclass(kw_only=True)

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from lmresearch.evaluation.metrics import perplexity
 from lmresearch.models import Log
-from lmresearch.models.neural import Head, Network, NeuralModel, SampledHead, Windows
+from lmresearch.models.neural import Network, NeuralModel, SampledHead, Windows
 from lmresearch.models.neural.fast.foreach import lerp_all
+from lmresearch.models.neural.head import overrides
 from lmresearch.models.neural.spans import sent
 from lmresearch.models.neural.torch_state import tf32
 from lmresearch.support.console import progress_bar
@@ -30,15 +31,14 @@ from lmresearch.training.embeddings import Embedding, count_tokens, initialise
 from lmresearch.training.gradients import clip
 from lmresearch.training.interrupts import HeldSignals
 from lmresearch.training.objective import Objective
-from lmresearch.training.optimizers import Optimizer
+from lmresearch.training.optimizers import Built, Optimizer
 from lmresearch.training.settings import TrainerSettings
 from lmresearch.training.updates import UpdateRule
 
 DIVERGED_BITS = 64  # a token; guessing among the largest vocabulary takes 26
 AUTO_VALIDATIONS = 10
-VALIDATION_TOKENS, FEWEST_VALIDATION_TOKENS = 32_768, 4096
 CHECKPOINT_SECONDS = 60
-SCORED_SHARE = 0.06  # of the tokens between two logs, if scoring costs as much as a forward pass
+SCORED_SHARE = 0.1  # of the tokens between two logs, if scoring costs as much as a forward pass
 FEWEST_SCORED = 64
 SPEED = "{bits_per_token:.3f} bits/token  {tokens_per_second:,.0f} tokens/s"
 
@@ -72,10 +72,10 @@ class Trainer:
         averaged = copy.deepcopy(network) if settings.average_decay else network
         optimizers = optimizer.build(network, torch.bfloat16 if self.use_bf16 else torch.float32)
         optimizers = [*optimizers] if isinstance(optimizers, list | tuple) else [optimizers]
-        self.tables = {t for o in optimizers if isinstance(o, UpdateRule) for t in o.tables}
+        self._choose_sparse_gradients(optimizers)
         self.scoring_cost = network.scoring_cost
-        affordable = max(FEWEST_VALIDATION_TOKENS, int(VALIDATION_TOKENS / self.scoring_cost))
-        self.validation_tokens = settings.validation_tokens or affordable
+        self.validation_cost = 0.0  # as a number of tokens under the training loss
+        self.scored_targets = 0  # of the last step, if its loss was not exact
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
         nats = torch.zeros((), device=self.device)
         self.state = TrainingState(network, averaged, optimizers, nats, settings.micro_batches)
@@ -98,7 +98,6 @@ class Trainer:
             self.network.body.compile()
         if self.settings.tokens_on_device:
             self.batches.move_to(self.device)
-        self._choose_sparse_gradients()
         began, tokens, seed = time.perf_counter(), self.batches.tokens, self.batches.seed
         counts = count_tokens(tokens, self.network.body.vocab_size)
         self.network.head.start_training(counts)
@@ -107,35 +106,38 @@ class Trainer:
             return
         initialise(self.network, embedding, self.settings.unigram_bias, tokens, counts, seed)
         self.state.averaged.load_weights(self.network.weights())
-        (seconds,) = distributed.all_reduce_max(
-            time.perf_counter() - began
-        )  # the schedule may follow it
+        # The schedule may follow this time, so all processes take the same.
+        (seconds,) = distributed.all_reduce_max(time.perf_counter() - began)
         self.progress.seconds = self.progress.logged_seconds = seconds
 
-    def _choose_sparse_gradients(self) -> None:
-        """They would make the host wait for a GPU, and neither NCCL nor the compiler takes them."""
-        if self.device.type == "cpu" and process_count() == 1 and not self.settings.compile:
-            head = self.network.head
-            head.sparse = head.weight in self.tables
-            # Added to an exact head's dense gradient, a sparse one saves two passes over the table.
-            made_dense = (
-                {head.weight} if type(head) in (Head, SampledHead) and head.is_exact else ()
-            )
-            for module in self.network.body.modules():
-                if isinstance(module, torch.nn.Embedding):
-                    module.sparse = module.weight in self.tables or module.weight in made_dense
+    def _choose_sparse_gradients(self, optimizers: list[Built]) -> None:
+        """Sparse gradients make the host wait for a GPU, and NCCL and the compiler refuse them."""
+        if self.device.type != "cpu" or process_count() > 1 or self.settings.compile:
+            return
+        tables = {table for o in optimizers if isinstance(o, UpdateRule) for table in o.tables}
+        embedding, head = self.network.body.embedding, self.network.head
+        # Added to an exact head's dense gradient, a sparse one saves two passes over the table.
+        ends_dense = (
+            embedding.weight is head.weight and head.is_exact and not overrides(head, "logits")
+        )
+        if not embedding.scale_grad_by_freq:
+            embedding.sparse = embedding.weight in tables or ends_dense
+        if isinstance(head, SampledHead):
+            head.sparse_gradient = head.weight in tables
 
     def fit(self, valid: np.ndarray, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
         settings, progress, saved_at = self.settings, self.progress, time.monotonic()
+        self.validation_cost = len(valid[: settings.validation_tokens]) * self.scoring_cost
         with (
             HeldSignals() as signals,
             progress_bar("training") as show,
             tf32(self.device, self.use_bf16),
         ):
             while not (self.state.best and self._is_over()):
-                began = time.perf_counter()
-                lr, norm = self._step(self.batches[progress.step])
+                began, batch = time.perf_counter(), self.batches[progress.step]
+                validate = self._validation_follows(batch)
+                lr, norm = self._step(batch)
                 if report := progress.step % settings.log_every_steps == 0:
                     norm = norm.cpu()  # the only wait for the device, so it is timed
                 progress.seconds, unsaved, signalled = distributed.all_reduce_max(
@@ -144,7 +146,7 @@ class Trainer:
                     len(signals.pending),
                 )
 
-                validate = self._is_over() or self._validation_is_due(len(valid))
+                validate = validate or self._is_over()
                 if validate or report:
                     values = self._running_figures() | {"lr": lr, "gradient_norm": float(norm)}
                     log.scalars(progress.step, "train", values)
@@ -174,18 +176,16 @@ class Trainer:
         parts = settings.micro_batches * process_count()
         mine = range(process_rank(), parts, process_count())
         self.objective.scalars.clear()
-        random, positions = (
-            np.random.default_rng([self.batches.seed, progress.step, 1]),
-            batch.positions(),
-        )
-        self.network.head.start_step(
-            self.batches.tokens[positions % len(self.batches.tokens)], random
-        )
-        scored = self._positions_to_score(positions, random)
+        random = np.random.default_rng([self.batches.seed, progress.step, 1])
+        self.network.head.start_step(self.batches.target_ids(batch), random)
+        scored = self._positions_to_score(batch, random)
+        self.scored_targets = len(scored)
+        if not self.network.head.is_exact:
+            state.nats.zero_()
         for i in mine:
             part = batch.part(i, parts)
             inputs, targets = self.batches.rows(part, self.device)
-            places = sent(part.places(scored), self.device) if len(scored) else None
+            places = sent(part.flat_indices_of(scored), self.device) if len(scored) else None
             carried = state.carried.get(i) if batch.continues else None
             carried = carried or self.network.body.initial_state(len(inputs))
             averages_now = i == mine[-1] or self.model is self.objective
@@ -209,8 +209,6 @@ class Trainer:
             parameter.grad = None
         progress.step += 1
         progress.tokens += batch.targets
-        if not self.network.head.is_exact:
-            progress.unscored_tokens += batch.targets - len(scored)
 
         if settings.average_decay:  # shorter at first, to forget the random start
             decay = min(settings.average_decay, progress.step / (progress.step + 9))
@@ -218,13 +216,21 @@ class Trainer:
                 lerp_all([*state.averaged.parameters()], self.parameters, 1 - decay)
         return state.optimizers[0].param_groups[0]["lr"], norm
 
-    def _positions_to_score(self, positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def _positions_to_score(self, batch: Batch, random: np.random.Generator) -> np.ndarray:
         """Where the loss is not exact, the curves come from some targets of each logged step."""
         step, every = self.progress.step + 1, self.settings.log_every_steps
-        if self.network.head.is_exact or (step % every and step not in (1, self.steps)):
-            return positions[:0]
-        affordable = int(SCORED_SHARE * every * len(positions) / self.scoring_cost)
-        return random.permutation(positions)[: max(FEWEST_SCORED, affordable)]
+        is_logged = step % every == 0 or self._validation_follows(batch) or self._may_be_last_step()
+        if self.network.head.is_exact or not is_logged:
+            return np.zeros(0, int)
+        affordable = int(SCORED_SHARE * every * batch.targets / self.scoring_cost)
+        return random.permutation(batch.positions())[: max(FEWEST_SCORED, affordable)]
+
+    def _may_be_last_step(self) -> bool:
+        """Under a budget in seconds, it allows for a step of twice the usual time."""
+        progress, limit = self.progress, self.settings.max_seconds
+        if limit and (not progress.step or progress.seconds * (1 + 2 / progress.step) >= limit):
+            return True
+        return progress.step + 1 >= self.steps
 
     def _budget_spent(self, step: int) -> float:
         """How much of the budget is spent, by whichever limit is nearer."""
@@ -236,19 +242,17 @@ class Trainer:
         out_of_patience = self.progress.misses >= (self.settings.patience or math.inf)
         return out_of_patience or self._budget_spent(self.progress.step) >= 1
 
-    def _validation_is_due(self, valid_tokens: int) -> bool:
+    def _validation_follows(self, batch: Batch) -> bool:
+        """Whether a validation is due after the coming step, which trains on `batch`."""
         progress, every = self.progress, self.settings.validate_every_steps
+        step = progress.step + 1
         if every != "auto":
-            steps = self.batches.steps_per_epoch if every == "epoch" else every
-            return progress.step % steps == 0
+            return step % (self.batches.steps_per_epoch if every == "epoch" else every) == 0
         # At each tenth of the budget, unless validating would then take much of the time.
-        tenths = [
-            int(AUTO_VALIDATIONS * s)
-            for s in (progress.validated_share, self._budget_spent(progress.step))
-        ]
-        trained = progress.tokens * (1 - progress.validated_step / progress.step)
-        cost = min(valid_tokens, self.validation_tokens) * self.scoring_cost
-        return tenths[1] > tenths[0] and trained >= 8 * cost
+        shares = progress.validated_share, self._budget_spent(step)
+        tenths = [int(AUTO_VALIDATIONS * share) for share in shares]
+        trained = (progress.tokens + batch.targets) * (1 - progress.validated_step / step)
+        return tenths[1] > tenths[0] and trained >= 8 * self.validation_cost
 
     def _running_figures(self) -> dict[str, float]:
         progress = self.progress
@@ -256,17 +260,16 @@ class Trainer:
         (nats,) = distributed.all_reduce(np.array([self.state.nats.item()])).tolist()
         speed = tokens / (progress.seconds - progress.logged_seconds)
         figures = {"tokens_per_second": speed, "peak_memory_gb": peak_memory_gb(self.device)}
-        if scored := tokens - progress.unscored_tokens:
+        if scored := tokens if self.network.head.is_exact else self.scored_targets:
             self._require_converging(bits := nats / scored / math.log(2))
             figures |= {"bits_per_token": bits, "perplexity": perplexity(bits)}
         self.state.nats.zero_()
         progress.logged_tokens, progress.logged_seconds = progress.tokens, progress.seconds
-        progress.unscored_tokens = 0
         return figures
 
     def _validate(self, valid: np.ndarray, folder: Path, log: Log) -> None:
         settings, progress, began = self.settings, self.progress, time.perf_counter()
-        bits = -self.eval_model.log2_probabilities(valid[: self.validation_tokens])
+        bits = -self.eval_model.log2_probabilities(valid[: settings.validation_tokens])
         progress.validation_seconds += time.perf_counter() - began
         self._require_converging(float(bits.mean()))
         log.validation(progress.step, bits)

@@ -46,6 +46,7 @@ def test_every_experiment_resolves_to_what_its_file_says(name):
 
 def test_cfg_job_prints_the_job_that_runs(job):
     arguments = *job, *TINY, "model=transformer", "model.dropout=0.1", "trainer.max_steps=2"
+    arguments = *arguments, "optimizer.adamw_weight_decay=0.1", "trainer.validation_tokens=99"
     shown = yaml.safe_load(cli("train", *arguments, "--cfg", "job", "--resolve").out)
     stored = yaml.safe_load((trained(*arguments).folder / "config.yaml").read_text())
     assert shown | {"format_version": 2} == stored

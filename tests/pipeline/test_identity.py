@@ -89,7 +89,7 @@ def test_the_forks_of_several_seeds_are_one_row(job, tmp_path):
 
 def test_a_fork_that_never_beats_its_parent_says_so_and_so_does_its_mixture(job, tmp_path):
     parent = trained(*job, *RNN)
-    worse = "trainer.max_steps=24", "optimizer.adamw_lr=5", "trainer.schedule=constant"
+    worse = "trainer.max_steps=24", "optimizer.adamw_lr=1", "trainer.schedule=constant"
     fork = lmresearch.resume(parent.folder, worse)
     first, second = rows(fork.folder, parent.folder)
     assert first["runs"] == [str(parent.folder)] and "parent-weights" in second["flags"]

@@ -205,6 +205,7 @@ def test_skip_gram_puts_like_words_together_and_the_projector_reads_them(train):
     run = train(
         "model=ffnn",
         *TINY,
+        "model.embedding_size=16",
         "embedding=skipgram",
         "embedding.subsample=1",
         "trainer.max_steps=1",

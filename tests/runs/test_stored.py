@@ -60,6 +60,12 @@ def test_a_stored_checkpoint_trains_on(stored, name):
     assert (run.result["steps"], run.result["parent"]["run"]) == (40, name)
 
 
+def test_a_stored_network_shows_the_settings_that_it_predates(stored):
+    settings = lmresearch.load(stored / "lstm").result["settings"]
+    keys = "head", "model.embedding_scale", "optimizer.sparse"
+    assert [settings[key] for key in keys] == ["exact", 1.0, False]
+
+
 def test_weights_are_not_resumed_over_other_tokens(stored):
     shutil.copy(stored / "ffnn/tokenizer.safetensors", stored / "lstm-interrupted")
     with pytest.raises(UserError, match="tokens"):

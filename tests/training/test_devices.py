@@ -38,7 +38,8 @@ def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name, samp
         start = tuple(part.detach() for part in state) if body.carries_state else ()
         loss, _, state = Objective(network)(inputs, targets, start)
         loss.backward()
-        optimizers[-1].step()
+        for optimizer in optimizers[0], optimizers[2]:  # fused AdamW has no meta kernel
+            optimizer.step()
     assert all(
         tensor.is_meta for tensor in [*tree_leaves(state), *(p.grad for p in network.parameters())]
     )

@@ -57,6 +57,7 @@ def test_several_processes_make_the_run_of_one(
     (folder,) = (tmp_path / "runs").iterdir()
     shared, alone = lmresearch.load(folder), train(*settings, f"output_dir={tmp_path / 'alone'}")
     assert done.stdout.count(folder.name) == 1 and folder.name == alone.folder.name
+    # Muon magnifies the rounding in a gradient's weak directions, so it has the wider tolerance.
     torch.testing.assert_close(weights(folder), weights(alone.folder), atol=tolerance, rtol=1e-4)
     for split in "valid", "test":
         assert shared.result[split]["bits"] == pytest.approx(alone.result[split]["bits"], rel=1e-5)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from helpers import TINY, curves, options, trained
 from safetensors.torch import load_file
 
@@ -34,6 +33,24 @@ def test_the_training_curve_is_the_exact_loss(train, context):
     assert len(exact) == 6 and sampled == pytest.approx(exact, rel=1e-5)
 
 
+@pytest.mark.parametrize("budget", ["trainer.max_steps=25", "trainer.max_seconds=0.01"])
+def test_the_curve_is_right_when_only_some_targets_are_scored(train, many_words, budget):
+    uniform = "trainer.unigram_bias=false", "model.init_range=1e-9", "optimizer.lr=1e-30"
+    job = *many_words, *SAMPLED, "optimizer=sgd", *uniform, "trainer.batch_size=32"
+    run = train(*job, budget, "trainer.micro_batches=3")
+    points = [bits for _, bits in curves(run.folder)["train/bits_per_token"]]
+    assert points == pytest.approx([np.log2(run.result["vocab_size"])] * len(points))
+
+
+def test_a_fork_with_other_samples_validates_on_its_parents_tokens(train, many_words):
+    parent = train(*many_words, *SAMPLED, "trainer.max_steps=2")
+    fork = lmresearch.resume(parent.folder, ["head.samples=2000", "trainer.max_steps=4"])
+    bounds = [run.result["settings"]["trainer.validation_tokens"] for run in (parent, fork)]
+    assert bounds[0] == bounds[1] < 10_000
+    with pytest.raises(lmresearch.UserError, match="another head"):
+        lmresearch.resume(parent.folder, ["head=exact"])
+
+
 def test_logging_does_not_change_the_model(train, tmp_path):
     job = *SAMPLED, "trainer.max_steps=9", "trainer.validate_every_steps=4"
     a, b = (
@@ -41,7 +58,7 @@ def test_logging_does_not_change_the_model(train, tmp_path):
         for n in (1, 100)
     )
     assert a.result["test"] == b.result["test"]
-    assert [step for step, _ in curves(b.folder)["train/bits_per_token"]] == [4, 9]
+    assert [step for step, _ in curves(b.folder)["train/bits_per_token"]] == [4, 8, 9]
 
 
 @pytest.mark.parametrize("name", options("optimizer"))
@@ -75,7 +92,7 @@ from torch import nn
 from lmresearch.models.neural import Body
 class Mine(Body):
     def build(self):
-        self.other = nn.Embedding(self.vocab_size, self.width)
+        self.other = nn.Embedding(self.vocab_size, self.width, scale_grad_by_freq=True)
         self.places = nn.Embedding(3, self.width)
     def forward(self, tokens, state):
         x = self.embed(tokens) + self.embedding.weight.mean(0) + self.places.weight[0]
@@ -95,11 +112,6 @@ def test_validation_is_bounded_and_the_final_score_is_not(train, many_words, mon
 
     monkeypatch.setattr(NeuralModel, "log2_probabilities", counting)
     run = train(*many_words, *SAMPLED, "trainer.max_steps=6", "trainer.validate_every_steps=3")
-    assert lengths[:3] == [4096, 4096, 40_000] and run.result["valid"]["tokens"] == 40_000
-
-
-def test_a_loaded_network_has_dense_gradients_and_its_own_head(train):
-    run = lmresearch.load(train(*SAMPLED, "trainer.max_steps=2").folder)
-    network = run.model.network
-    network(torch.tensor([[1, 2]], device=network.device))[0].sum().backward()
-    assert not network.body.embedding.weight.grad.is_sparse and network.head.samples == 3
+    bound = run.result["settings"]["trainer.validation_tokens"]
+    assert 4096 <= bound < 10_000
+    assert lengths[:3] == [bound, bound, 40_000] and run.result["valid"]["tokens"] == 40_000

@@ -49,9 +49,7 @@ class Body(Settings, nn.Module):
     input_dropout: Rate | None = None  # None: `dropout`
     embedding_dropout: Rate = 0.0  # of whole words
     init_range: Positive = 0.1  # of the embeddings and the head
-    embedding_scale: Positive = (
-        1.0  # of the inputs, which do best larger than a tied head's weights
-    )
+    embedding_scale: Positive = 1.0  # of the embeddings as inputs, but not in a tied head
 
     def __post_init__(self) -> None:
         nn.Module.__init__(self)

@@ -26,7 +26,6 @@ class Head(Settings, nn.Module):
             weight = torch.empty(body.vocab_size, size)
             self.weight = nn.Parameter(weight.uniform_(-body.init_range, body.init_range))
         self.bias = nn.Parameter(torch.zeros(body.vocab_size))
-        self.sparse = False  # as in `nn.Embedding`, for a loss that looks up rows of the weight
         self.build()
 
     def build(self) -> None:

@@ -36,10 +36,8 @@ class Network(nn.Module):
     def scoring_cost(self) -> float:
         """The weights that a token's exact score reads, over those that its training loss reads."""
         tables = {*self.lookup_tables, self.head.weight}
-        rest, size = (
-            sum(p.numel() for p in {*self.parameters()} - tables),
-            self.head.weight.shape[1],
-        )
+        rest = sum(p.numel() for p in {*self.parameters()} - tables)
+        size = self.head.weight.shape[1]
         return (rest + size * self.body.vocab_size) / (rest + size * self.head.words_per_step)
 
     def forward(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State]:

@@ -20,10 +20,11 @@ class SampledHead(Head):
     Each logit is lowered by the log of its word's chance of being kept. Scores stay exact.
     """
 
-    samples: Count = 1024
+    samples: Count = 512
 
     def build(self) -> None:
         self.words: Tensor | None = None  # kept for this step, in order; None: all of them
+        self.sparse_gradient = False  # of the weight
 
     @property
     def is_exact(self) -> bool:
@@ -31,6 +32,7 @@ class SampledHead(Head):
 
     @property
     def words_per_step(self) -> int:
+        """A batch of the usual size has about as many different targets as there are samples."""
         return 2 * self.samples if self._is_sampling else len(self.bias)
 
     @property
@@ -60,7 +62,7 @@ class SampledHead(Head):
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         if self.words is None:
             return super().loss(hidden, targets)
-        weight = F.embedding(self.words, self.weight, sparse=self.sparse)
+        weight = F.embedding(self.words, self.weight, sparse=self.sparse_gradient)
         bias = self.bias.index_select(0, self.words) + self.correction
         places = torch.searchsorted(self.words, targets).where(targets >= 0, targets)
         return softmax.linear_cross_entropy(self.project(hidden), weight, bias, places)

@@ -51,11 +51,12 @@ class Transformer(Body):
         return Attention(self.width, self.heads, self.context)
 
     def build(self) -> None:
-        if self.width % (2 * self.heads) or self.input_size != self.width:
+        if self.width % (2 * self.heads):
             raise UserError(
-                f"model.width must be a multiple of twice model.heads, {2 * self.heads}, and "
-                "a Transformer's model.embedding_size must equal it."
+                f"model.width must be a multiple of twice model.heads, {2 * self.heads}."
             )
+        if self.input_size != self.width:
+            raise UserError("A Transformer's model.embedding_size must be null or model.width.")
         if self.windows.warm_up < 0:
             raise UserError(f"model.stride cannot exceed model.context, {self.context}.")
         self.blocks = nn.ModuleList(Block(self.width, self.mixer(i)) for i in range(self.layers))

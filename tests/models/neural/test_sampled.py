@@ -48,7 +48,7 @@ def test_each_word_is_kept_as_often_as_its_correction_says():
 @pytest.mark.parametrize("sparse", [False, True])
 def test_the_loss_and_gradients_are_those_of_the_definition(settings, sparse):
     head, targets = head_of(**settings), torch.tensor([3, WORDS - 1, PADDING, 3, 0, 170])
-    head.sparse, hidden = sparse, torch.randn(6, 8, requires_grad=True)
+    head.sparse_gradient, hidden = sparse, torch.randn(6, 8, requires_grad=True)
     head.start_step(targets[targets >= 0].numpy(), np.random.default_rng(1))
     assert len(head.words) % 64 == 0
 

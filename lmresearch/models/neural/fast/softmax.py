@@ -40,7 +40,7 @@ def _over_tiles(
 ) -> Tensor:
     """The log of each row's total, from tiles of the logits that fit in the processor's cache."""
     words = min(len(weight), TILE_WORDS) if weight.is_cpu else len(weight)
-    rows = TILE_LOGITS // words if weight.is_cpu else chunk_rows(weight)
+    rows = TILE_LOGITS // words if weight.is_cpu else chunk_rows(weight) // 4
     slices = [*zip(weight.split(words), bias.split(words), strict=True)]
     totals = [
         torch.stack([log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
