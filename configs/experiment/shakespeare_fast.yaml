@@ -7,7 +7,7 @@ defaults:
   - override /optimizer: muon
 
 trainer:
-  max_epochs: 2.7
+  max_epochs: 3
   batch_size: 64
   sequence_length: 48
   validate_every_steps: epoch
