@@ -29,11 +29,21 @@ def resume(folder: str | Path, overrides: Sequence[str] = (), trust: Sequence[st
 
 
 def mix(
-    runs: Sequence[Run | str | Path], output_dir: str | Path = "outputs", name: str | None = None
+    runs: Sequence[Run | str | Path],
+    output_dir: str | Path = "outputs",
+    name: str | None = None,
+    *,
+    cache: bool = False,
+    dynamic: bool = False,
+    trust: Sequence[str] = (),
 ) -> Run:
-    """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
-    parts = [load(run) if isinstance(run, str | Path) else run for run in runs]
-    return mix_runs(parts, output_dir, name)
+    """Mix runs that share a tokenizer, with weights fitted on validation text.
+
+    `cache` adds caches and a gate. `dynamic` adds those, and dynamic evaluation of each network.
+    """
+    parts = [load(run, trust) if isinstance(run, str | Path) else run for run in runs]
+    with _process_restored():
+        return mix_runs(parts, output_dir, name, cache or dynamic, dynamic)
 
 
 def load(folder: str | Path, trust: Sequence[str] = ()) -> Run:

@@ -107,13 +107,27 @@ def leaderboard(
 
 
 @app.command
-def mix(*runs: Path, output_dir: Path = Path("outputs"), name: str | None = None) -> None:
-    """Interpolate runs that share a tokenizer, with weights fitted on validation text."""
-    mixture = lmresearch.mix(runs, output_dir, name)
-    outcome: dict[str, Any] = {**mixture.result, "folder": str(mixture.folder)}
-    for weight, part in zip(outcome["weights"], outcome["parts"], strict=True):
-        note(f"{weight:.3f}  {part}")
-    training.report(outcome)
+def mix(
+    *runs: Path,
+    cache: bool = False,
+    dynamic: bool = False,
+    output_dir: Path = Path("outputs"),
+    name: str | None = None,
+    trust: Trust = (),
+) -> None:
+    """Mix runs that share a tokenizer, with weights fitted on validation text.
+
+    Parameters
+    ----------
+    cache
+        Add caches of the text already read, under a learnt gate. One run is enough. The new run
+        stores the training text's tokens.
+    dynamic
+        As --cache, and each network also goes on learning from the text that it scores.
+    """
+    keep_freed_memory()
+    mixture = lmresearch.mix(runs, output_dir, name, cache=cache, dynamic=dynamic, trust=trust)
+    training.report({**mixture.result, "folder": str(mixture.folder)})
 
 
 @app.command

@@ -57,6 +57,9 @@ def check(overrides: list[str], config_dir: str | None) -> None:
 def report(outcome: dict[str, Any]) -> None:
     if outcome["status"] == "planned":
         return print(_plan(outcome))
+    weights = zip(outcome.get("parts", ()), outcome.get("weights", ()), strict=False)
+    for part, weight in outcome.get("gate_weights", dict(weights)).items():
+        note(f"{weight:.3f}  {part}")
     print(printable(outcome["folder"]))
     for split in "valid", "test":
         print(f"  {split:5}  {metrics_line(outcome[split])}")

@@ -2,13 +2,13 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from lmresearch.corpus import Text
+from lmresearch.corpus import Corpus, Text
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.contract import TOLERANCE, check_contract
 from lmresearch.support.component import ComponentConfig
@@ -57,6 +57,8 @@ class StoredRun(Protocol):
     @property
     def folder(self) -> Path: ...
     @property
+    def job(self) -> Job: ...
+    @property
     def result(self) -> Mapping[str, Any]: ...
     @property
     def tokenizer(self) -> Tokenizer: ...
@@ -77,6 +79,9 @@ class Estimator(ABC):
     is_seeded: ClassVar[bool] = False  # whether `job.seed` changes the model
     unhashed_settings: ClassVar[tuple[str, ...]] = ()  # these change how it runs, not what it gives
     job: Job
+    # What `choose_parts` asked for, and a function that makes an ordinary run of such a job.
+    part_jobs: Sequence[Job] = ()
+    train_part: Callable[[Job], StoredRun]
 
     @abstractmethod
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
@@ -106,6 +111,13 @@ class Estimator(ABC):
     def fingerprint(self) -> dict[str, Any]:
         """What decides the model besides the settings, the text, the seed and the code."""
         return {}
+
+    def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
+        """The overrides of each other model that `fit` may train, such as `["model=lstm"]`.
+
+        All get this job's text and tokenizer. If the first chooses a tokenizer, that is the job's.
+        """
+        return ()
 
     def fit_tokenizer(self, tokenizer: Tokenizer, text: Text) -> None:
         tokenizer.fit(text)

@@ -6,6 +6,7 @@ from lmresearch.corpus import Corpus
 from lmresearch.evaluation import HeldOut
 from lmresearch.evaluation.overlap import Passages
 from lmresearch.models import Estimator
+from lmresearch.models.estimator import estimator_of
 from lmresearch.pipeline.source_code import code_hash
 from lmresearch.runs.result import Identity, Parent
 from lmresearch.support.files import digest
@@ -19,8 +20,9 @@ HASHED_DATA_SETTINGS = "data.context", "data.tidy", "data.markers", "data.pads_l
 
 def classes_of(estimator: Estimator) -> list[type]:
     """From which all the code that computes a result is reached."""
-    parts = estimator.job.components.values()
-    return [HeldOut, Lexicon, Passages, type(estimator), *(part.find_class() for part in parts)]
+    own = [component.find_class() for component in estimator.job.components.values()]
+    of_parts = [*classes_of(estimator_of(job)) for job in estimator.part_jobs]
+    return [HeldOut, Lexicon, Passages, type(estimator), *own, *of_parts]
 
 
 def hashed_settings(estimator: Estimator) -> dict[str, Any]:
@@ -41,6 +43,8 @@ def identify(
 ) -> Identity:
     texts = [*parallel_map(lambda text: text.sha256, corpus.texts.values())]
     hashed = hashed_settings(estimator) | estimator.fingerprint()
+    for i, part in enumerate(map(estimator_of, estimator.part_jobs)):
+        hashed[f"part-{i}"] = hashed_settings(part) | part.fingerprint()
     if "tokenizer.vocab_size" in hashed:  # all ceilings above the vocabulary's size are alike
         hashed["tokenizer.vocab_size"] = tokenizer.vocab_size
     settings = [texts, tokenizer.fingerprint(), hashed]

@@ -1,4 +1,4 @@
-"""`lmresearch mix`: a new run from others, by their stored bits, so without the corpus."""
+"""`lmresearch mix`: a new run from finished ones. Only caches need the corpus."""
 
 import shutil
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lmresearch.evaluation.metrics import METRICS, Blocks, Score
+from lmresearch.models import TrainingData
 from lmresearch.models.mixture import Mixture
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.source_code import code_hash
@@ -21,47 +22,74 @@ from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import digest
 from lmresearch.support.job import Job
+from lmresearch.support.machine import parallel_map
 
 INHERITED = "tokenizer_sha256", "train_text", "environment"
+CACHED_BYTES = 1 << 28  # of the end of the training text; it gives more tokens than a cache covers
 
 
-def mix(parts: Sequence[Run], output_dir: str | Path, name: str | None) -> Run:
+def mix(
+    parts: Sequence[Run], output_dir: str | Path, name: str | None, cache: bool, dynamic: bool
+) -> Run:
+    if len(parts) < (1 if cache else 2):
+        raise UserError("A mixture needs at least two runs, or one with --cache.")
+    if dynamic and not any("head" in part.job.components for part in parts):
+        raise UserError(
+            "--dynamic adapts a network's weights, and none of these runs is a network."
+        )
     _require_alike(parts)
     first, results = parts[0], [dict[str, Any](part.result) for part in parts]
-    models = {"parts": "+".join(result["model"] for result in results)}
-    model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", models)
+    options = {"cache": cache, "dynamic": dynamic}
+    settings = {"parts": "+".join(result["model"] for result in results), **options}
+    model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", settings)
     components = {"data": first.job["data"], "tokenizer": first.job["tokenizer"], "model": model}
     job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
 
-    code = code_hash([Mixture, Score])
+    mixture, code = Mixture.of(job), code_hash([Mixture, Score])
+    identity = {key: sorted(r["identity"][key] for r in results) for key in results[0]["identity"]}
     identity = {
-        key: digest([key != "settings" and code, sorted(r["identity"][key] for r in results)])
-        for key in results[0]["identity"]
+        key: digest([key != "settings" and code, own, options]) for key, own in identity.items()
     }
     # Two runs of one identity may differ, as under a budget in seconds.
     identity["run"] = digest([identity["run"], sorted(r["valid"]["bits"] or 0 for r in results)])
     known = {key: results[0][key] for key in INHERITED} | {"identity": identity, "parent": None}
-    known["is_seeded"] = any(result["is_seeded"] for result in results)
     with locked(folder := folder_of(job, identity["run"])):
         if is_finished(folder):
             relabel(Run(folder), job)
         else:
             with writing(folder, job, known) as result:
-                result |= _fit_and_score(job, parts, folder)
+                result |= _fit_and_score(mixture, parts, folder)
     return Run(folder, [*part.trust for part in parts], tuple(*part.job.folders for part in parts))
 
 
-def _fit_and_score(job: Job, parts: Sequence[Run], folder: Path) -> dict[str, Any]:
+def _fit_and_score(mixture: Mixture, parts: Sequence[Run], folder: Path) -> dict[str, Any]:
     # Parts from different releases may code the dropped text differently. Take the shortest code.
     best = min(parts, key=lambda part: part.result["valid"]["residual_bits"])
     for file in (name for name in FITTED if (best.folder / name).exists()):  # format 1 has fewer
         shutil.copyfile(best.folder / file, folder / file)
     valid = _stored_score(best, "valid")
-    log = Events(folder, job, METRICS, lambda bits: replace(valid, token_bits=bits))
-    fitted = Mixture.of(job).fit_runs(parts, folder)
-    scores = {s: replace(_stored_score(best, s), token_bits=fitted.token_bits[s]) for s in SPLITS}
+    log = Events(folder, mixture.job, METRICS, lambda bits: replace(valid, token_bits=bits))
+    data = (
+        TrainingData(best.tokenizer, *(_tokens(best, s) for s in ("train", "valid")))
+        if mixture.cache
+        else None
+    )
+    fitted = mixture.fit_runs(parts, folder, data)
+    bits = {**fitted.token_bits}
+    if "test" not in bits:
+        bits["test"] = -fitted.model.log2_probabilities(_tokens(best, "test"))
+    scores = {s: replace(_stored_score(best, s), token_bits=bits[s]) for s in SPLITS}
     overlaps = [max(_metrics(part, split)["train_overlap"] for part in parts) for split in SPLITS]
     return record(fitted, scores, overlaps, [*METRICS], folder, log)
+
+
+def _tokens(run: Run, split: str) -> np.ndarray:
+    text, tokenizer = run.corpus_text(split), run.tokenizer
+    if split == "train" and text.size > CACHED_BYTES:
+        text = text.select([(text.next_cut(text.size - CACHED_BYTES), text.size)])
+    id_type = np.min_scalar_type(tokenizer.vocab_size - 1) if split == "train" else np.int32
+    ids = parallel_map(lambda block: tokenizer.analyse(block).ids.astype(id_type), text.blocks())
+    return np.concatenate([*ids])
 
 
 def _metrics(run: Run, split: str) -> Any:
@@ -79,8 +107,6 @@ def _stored_score(run: Run, split: str) -> Score:
 
 
 def _require_alike(parts: Sequence[Run]) -> None:
-    if len(parts) < 2:
-        raise UserError("A mixture needs at least two runs.")
     for part in parts:
         if part.result["status"] != "finished":
             raise UserError(f"{part.folder} is {part.result['status']}. Only finished runs mix.")

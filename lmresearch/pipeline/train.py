@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 import lmresearch
+from lmresearch.config.resolve import validated
 from lmresearch.corpus import Corpus, Source, Text
 from lmresearch.evaluation.evaluator import HeldOut
 from lmresearch.evaluation.metrics import METRICS, Metric, Score, measure, overlap_note, perplexity
@@ -21,6 +22,7 @@ from lmresearch.generation.sampling import sample_for_tensorboard
 from lmresearch.models import Estimator, Fitted, TrainingData
 from lmresearch.models.estimator import estimator_of
 from lmresearch.pipeline.identity import classes_of, identify
+from lmresearch.pipeline.parts import compose_parts
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.source_code import copy_user_source
 from lmresearch.pipeline.token_cache import Tokenized, tokenize
@@ -84,6 +86,8 @@ def prepare(job: Job, parent: Parent | None = None) -> Prepared:
     estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
     environment = _environment() | estimator.environment()  # fails early for want of a device
     corpus = job["data"].build(Source).load()
+    compose_parts(estimator, corpus)
+    estimator.train_part, job = lambda part: train(validated(part)), estimator.job
     tokenized = tokenize(estimator, corpus.train)
     size, ceiling = tokenized.tokenizer.vocab_size, job["tokenizer"].settings.get("vocab_size")
     if "tokenizer.vocab_size" in job.overridden - job.unused and size < (ceiling or 0):

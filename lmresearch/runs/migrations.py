@@ -8,7 +8,7 @@ from lmresearch.support.files import LARGE_FILE_BYTES
 
 def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
     """Format 1 has no `head` group: every network has the exact head."""
-    if "trainer" in config["choices"] and "head" not in config["choices"]:
+    if "optimizer" in config["choices"] and "head" not in config["choices"]:
         config["choices"]["head"] = "exact"
         config["head"] = {"_target_": "lmresearch.models.neural.Head"}
     return config
@@ -16,7 +16,7 @@ def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
 
 def migrated_result(result: Result) -> Result:
     """Add the settings that a network was trained with before they had names."""
-    if isinstance(settings := result.get("settings"), dict) and "trainer" in settings:
+    if isinstance(settings := result.get("settings"), dict) and "optimizer" in settings:
         implied = {"head": "exact", "model.embedding_scale": 1.0}
         if settings.get("optimizer") in ("muon", "adamw", "sgd"):
             implied["optimizer.sparse"] = False

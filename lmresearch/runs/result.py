@@ -49,6 +49,7 @@ class TrainText(TypedDict):
 
 class Protocol(TypedDict):
     context_tokens: Size | None
+    adaptive: NotRequired[bool]  # it learns from the text that it scores
 
 
 class Environment(TypedDict):

@@ -1,4 +1,4 @@
-"""Fitting a mixture to the bits that its parts have stored, so without the corpus."""
+"""The estimator of mixtures: runs under fixed weights, or with caches under a gate."""
 
 import shutil
 import time
@@ -9,10 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from lmresearch.corpus import Corpus
+from lmresearch.models.base import LanguageModel
 from lmresearch.models.estimator import Estimator, Fitted, Log, StoredRun, TrainingData
 from lmresearch.models.mixture.model import MixtureModel, mixed
+from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import CHECKPOINT, atomic
+lazy from lmresearch.models.mixture.adaptive import CACHES, Adaptive, Recipe
 
 NOT_COPIED = shutil.ignore_patterns(CHECKPOINT, "events.*", "projector*", ".*")
 
@@ -21,17 +25,44 @@ NOT_COPIED = shutil.ignore_patterns(CHECKPOINT, "events.*", "projector*", ".*")
 class Mixture(Estimator):
     """It keeps its own copy of each run that it mixes, as `part-0` and so on."""
 
-    parts: str  # their models, as in "ngram+lstm"
+    is_seeded = True
+
+    # The overrides of each run to train. Under `lmresearch mix`, a label such as "ngram+lstm".
+    parts: list[str] | str
+    cache: bool = False
+    dynamic: bool = False
+
+    def __post_init__(self) -> None:
+        if self.dynamic and not self.cache:
+            raise UserError("Dynamic evaluation needs the gate. Add --cache, or model.cache=true.")
+
+    def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
+        if isinstance(self.parts, str) or len(self.parts) < (1 if self.cache else 2):
+            raise UserError(
+                "model.parts must list the overrides of two parts, or of one with model.cache=true,"
+                " as in: \"model.parts=['model=ngram','model=lstm model.width=128']\""
+            )
+        return [overrides.split() for overrides in self.parts]
 
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
-        raise UserError("A mixture is made of finished runs, with: lmresearch mix RUN RUN")
+        return self.fit_runs([*map(self.train_part, self.part_jobs)], folder, data)
 
-    def fit_runs(self, runs: Sequence[StoredRun], folder: Path) -> Fitted:
-        """`fit`, from finished runs in place of text. It loads none of their models."""
-        began, splits = time.perf_counter(), ("valid", "test")
-        each = {s: -np.stack([r.stored_bits[f"{s}.token_bits"] for r in runs]) for s in splits}
-        weights = fit_weights(each["valid"])
-        seconds, results = time.perf_counter() - began, [run.result for run in runs]
+    def fit_runs(
+        self, runs: Sequence[StoredRun], folder: Path, data: TrainingData | None
+    ) -> Fitted:
+        """`fit`, once the parts are finished. Fixed weights need no `data`, and load no model."""
+        began, results = time.perf_counter(), [run.result for run in runs]
+        if self.cache:
+            assert data
+            recipe = Recipe.of(data.tokenizer, data.train)
+            fitted = Adaptive(runs, recipe, self.dynamic, folder).fit(data)
+            note(
+                f"Note: this run stores {fitted.fields['caches']['stored_training_tokens']:,} "
+                f"training tokens in {CACHES}. Whoever has the run can read that text."
+            )
+        else:
+            fitted = _with_fixed_weights(runs)
+        seconds = time.perf_counter() - began
         for i, run in enumerate(runs):
             with atomic(folder / f"part-{i}") as draft:
                 shutil.copytree(run.folder, draft, ignore=NOT_COPIED, copy_function=shutil.copyfile)
@@ -39,14 +70,25 @@ class Mixture(Estimator):
             "train_tokens": _total([result["train_tokens"] for result in results]),
             "train_seconds": _total([seconds, *(result["train_seconds"] for result in results)]),
             "parts": [run.folder.resolve().name for run in runs],
+            "is_seeded": any(result.get("is_seeded") for result in results),
         }
-        model = MixtureModel(runs, weights.tolist())
-        return Fitted(model, fields, token_bits={s: -mixed(each[s], weights) for s in splits})
+        return fitted._replace(fields={**fitted.fields, **fields})
 
-    def load(self, run: StoredRun) -> MixtureModel:
-        weights = run.result["weights"]
-        parts = [run.part(f"part-{i}") for i in range(len(weights))]
-        return MixtureModel(parts, weights)
+    def load(self, run: StoredRun) -> LanguageModel:
+        parts = [run.part(f"part-{i}") for i in range(len(run.result["parts"]))]
+        if not self.cache:
+            return MixtureModel(parts, run.result["weights"])
+        recipe = Recipe(*(run.result["caches"][key] for key in Recipe._fields))
+        return Adaptive(parts, recipe, self.dynamic, run.folder).load()
+
+
+def _with_fixed_weights(runs: Sequence[StoredRun]) -> Fitted:
+    """From the bits that the runs have stored."""
+    splits = "valid", "test"
+    each = {s: -np.stack([run.stored_bits[f"{s}.token_bits"] for run in runs]) for s in splits}
+    weights = fit_weights(each["valid"])
+    model = MixtureModel(runs, weights.tolist())
+    return Fitted(model, token_bits={s: -mixed(each[s], weights) for s in splits})
 
 
 def _total(values: list[Any]) -> Any:

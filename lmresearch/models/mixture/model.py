@@ -41,6 +41,8 @@ class MixtureModel(LanguageModel):
             "context_tokens": None if None in contexts else max(contexts),
             "across_lines": any(part["across_lines"] for part in parts),
         }
+        if any(part.get("adaptive") for part in parts):
+            protocol["adaptive"] = True
         return {"protocol": protocol, "weights": self.weights.tolist(), "fitted_on_valid": True}
 
 

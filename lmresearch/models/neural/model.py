@@ -68,6 +68,12 @@ class NeuralModel(LanguageModel):
                 self.network.train()
 
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
+        return self.score(tokens, by_line)
+
+    def score(
+        self, tokens: np.ndarray, by_line: bool, vectors: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`log2_probabilities`. The hidden vectors go into `vectors` (tokens, width), if given."""
         spans = np.array([[0], [len(tokens)]])
         if by_line or self.by_line:
             spans = np.array(line_spans(tokens, self.eos))
@@ -81,18 +87,19 @@ class NeuralModel(LanguageModel):
                 time = int(ends[longest_first[0]] - starts[longest_first[0]])
                 time = min(time, TIME_CHUNK) if self.body.carries_state else time
                 batch, longest_first = np.split(longest_first, [max(1, self.batch_tokens // time)])
-                self._score(stream, starts[batch], firsts[batch], ends[batch], result)
+                windows = starts[batch], firsts[batch], ends[batch]
+                for positions, hidden, targets in self._read_windows(stream, *windows):
+                    values = log_probabilities(self.network.head, hidden, targets)
+                    result[positions] = values.cpu().numpy()
+                    if vectors is not None:
+                        vectors[positions] = hidden.cpu().numpy()
         return self._all_reduce(result) / math.log(2)
 
-    def _score(
-        self,
-        stream: np.ndarray,
-        starts: np.ndarray,
-        firsts: np.ndarray,
-        ends: np.ndarray,
-        out: np.ndarray,
-    ) -> None:
-        """Read each row from its start to its end, and score it from its first target on."""
+    def _read_windows(
+        self, stream: np.ndarray, starts: np.ndarray, firsts: np.ndarray, ends: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
+        """Read each row from its start to its end. From its first target on, yield the
+        positions, their hidden vectors and their targets."""
         state, longest = self.body.initial_state(len(starts)), int((ends - starts).max())
         time = longest
         if self.body.carries_state:
@@ -105,8 +112,7 @@ class NeuralModel(LanguageModel):
             positions = begin[:, None] + np.arange(inputs.shape[1])
             scored = np.nonzero((positions >= firsts[:, None]) & (positions < ends[:, None]))
             if len(scored[0]):
-                values = log_probabilities(self.network.head, hidden[scored], targets[scored])
-                out[positions[scored]] = values.cpu().numpy()
+                yield positions[scored], hidden[scored], targets[scored]
 
     def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
         if state is None:
@@ -115,11 +121,14 @@ class NeuralModel(LanguageModel):
         with self._exact():
             if self.by_line:  # each row starts again at its own line ends
                 state = [*map(self._read_line, inputs, state or [None] * len(inputs), strict=True)]
-                hidden = torch.cat([past.hidden for past in state])
             else:
                 state = self._read(inputs, state)
-                hidden = state.hidden
-            return self.network.head.logits(hidden).double().softmax(1).cpu().numpy(), state
+            logits = self.network.head.logits(self.hidden_of(state))
+            return logits.double().softmax(1).cpu().numpy(), state
+
+    def hidden_of(self, state: Any) -> Tensor:
+        """The vectors (batch, width) from which `step` predicted, given the state it returned."""
+        return torch.cat([row.hidden for row in state]) if self.by_line else state.hidden
 
     def _read_line(self, inputs: Tensor, past: DecodingState | None) -> DecodingState:
         if len(ends := torch.nonzero(inputs == self.eos)):

@@ -1,0 +1,123 @@
+"""Fitting, saving and loading the caches and the gate around some runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmresearch.models.estimator import Fitted, StoredRun, TrainingData
+from lmresearch.models.mixture.contexts import letters_of
+from lmresearch.models.mixture.counting import CountingCaches
+from lmresearch.models.mixture.experts import ABSENT, Experts, ModelExpert, Predictions, text_starts
+from lmresearch.models.mixture.gate import Gate, Training
+from lmresearch.models.mixture.gated import GatedModel, blocks, with_recent_bits
+from lmresearch.models.mixture.hidden import HiddenStateCache
+from lmresearch.support.files import load_arrays, save_arrays
+from lmresearch.support.machine import parallel_map
+from lmresearch.tokenizers import Tokenizer
+lazy from lmresearch.models.mixture.dynamic import DynamicModel, gradient_scales
+
+CACHES, GATE, SCALES = "caches.safetensors", "gate.safetensors", "gradients-{}.safetensors"
+# Validation text may be too short to teach a gate much, so it first learns from the end of the
+# training text, with the counting caches alone: a model has already seen that text.
+PRETRAINING_TOKENS, PRETRAINING_HISTORY = 1 << 18, 1 << 21
+PRETRAINING = Training(epochs=2, lr=0.01, weight_decay=0.1, max_steps=1000)
+FINE_TUNING = Training(epochs=6, lr=0.005, weight_decay=0.3, max_steps=1200)
+MODEL_LOGIT = 2.0  # at the start; every cache has 0
+
+
+class Recipe(NamedTuple):
+    """What suits one kind of token. A run stores its own, under `caches` in its result."""
+
+    contexts: str  # a key of CONTEXTS
+    window: int  # of the cache over hidden states
+    segment: int  # of dynamic evaluation
+    dynamic_lr: float
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer, train: np.ndarray) -> Recipe:
+        counts = np.bincount(train[-PRETRAINING_TOKENS:])
+        counts[tokenizer.unk or slice(0)] = 0
+        used = tokenizer.tokens[np.flatnonzero(counts)].tolist()
+        if all(len(token.decode(errors="replace")) == 1 for token in used):
+            return cls("characters", window=1024, segment=128, dynamic_lr=2e-4)
+        return cls("words", window=3072, segment=32, dynamic_lr=1e-4)
+
+
+@dataclass
+class Adaptive:
+    """Caches around `parts`. With `dynamic`, each network also learns from the text it scores."""
+
+    parts: Sequence[StoredRun]
+    recipe: Recipe
+    dynamic: bool
+    folder: Path
+
+    @property
+    def _networks(self) -> dict[int, Any]:
+        return {i: part.model for i, part in enumerate(self.parts) if "head" in part.job.components}
+
+    def fit(self, data: TrainingData) -> Fitted:
+        """The validation bits come from gates that were fitted on the other half of that text."""
+        letters = letters_of(data.tokenizer.tokens)
+        train = self._counting(data.train, letters).train
+        save_arrays(self.folder / CACHES, {"train": train, "letters": letters})
+        for i, network in self._networks.items() if self.dynamic else ():
+            save_arrays(self.folder / SCALES.format(i), gradient_scales(network, train))
+
+        model = self._model(gate=None)
+        first, *others = blocks(data.valid, model.eos, model.by_line)
+        valid = model.predict(first, model.by_line)
+        start = self._pretrained_gate(model, train, letters)
+        halves = [valid.rows(slice(len(first) // 2)), valid.rows(slice(len(first) // 2, None))]
+        *gates, gate = parallel_map(lambda rows: start.trained(rows, FINE_TUNING), [*halves, valid])
+        model = replace(model, gate=gate)
+        save_arrays(self.folder / GATE, gate._asdict())
+
+        held_out = [*map(Gate.log2_probabilities, reversed(gates), halves)]
+        bits = -np.concatenate([*held_out, *map(model.log2_probabilities, others)])
+        caches = self.recipe._asdict() | {"stored_training_tokens": len(train)}
+        fields = {"caches": caches, "gate_weights": model.mean_weights(valid)}
+        return Fitted(model, fields, token_bits={"valid": bits})
+
+    def load(self) -> GatedModel:
+        return self._model(Gate(**load_arrays(self.folder / GATE)))
+
+    def _model(self, gate: Any) -> GatedModel:
+        stored, networks = load_arrays(self.folder / CACHES), self._networks
+        counting = self._counting(stored["train"], stored["letters"])
+        experts: list[Experts] = [counting]
+        for i, part in enumerate(self.parts):
+            name = f"part-{i} ({part.result['model']})"
+            if i not in networks:
+                experts.append(ModelExpert(part.model, [name]))
+                continue
+            experts.append(HiddenStateCache(networks[i], name, self.recipe.window))
+            if self.dynamic:
+                scales, recipe = load_arrays(self.folder / SCALES.format(i)), self.recipe
+                learner = DynamicModel(networks[i], scales, recipe.dynamic_lr, recipe.segment)
+                experts.append(ModelExpert(learner, [f"{name}, dynamic"]))
+        size = sum(part.result["parameters"] for part in self.parts)
+        return GatedModel(experts, gate, len(counting.letters), counting.eos, self._by_line, size)
+
+    @property
+    def _by_line(self) -> bool:
+        return any(part.job.by_line for part in self.parts)
+
+    def _counting(self, train: np.ndarray, letters: np.ndarray) -> CountingCaches:
+        eos = self.parts[0].tokenizer.eos
+        return CountingCaches(self.recipe.contexts, train, letters, eos, self._by_line)
+
+    def _pretrained_gate(self, model: GatedModel, train: np.ndarray, letters: np.ndarray) -> Gate:
+        cut = max(len(train) // 2, len(train) - PRETRAINING_TOKENS)
+        earlier, text = train[:cut][-PRETRAINING_HISTORY:], train[cut:]
+        each, logits = [self._counting(earlier, letters).score(text, model.by_line)], []
+        for experts in model.experts[1:]:
+            p = np.full((len(text), len(experts.names)), ABSENT, np.float32)
+            each.append(Predictions(p, np.zeros((len(text), experts.feature_count), np.uint8)))
+            logits += [MODEL_LOGIT, *[0] * (len(experts.names) - 1)]
+        rows = with_recent_bits(each, text_starts(text, model.eos, model.by_line))
+        logits = [0] * len(model.experts[0].names) + logits
+        return Gate.initial(rows.features.mean(0), np.array(logits)).trained(rows, PRETRAINING)
