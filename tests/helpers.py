@@ -29,7 +29,7 @@ def options(group):
     return sorted(file.stem for file in (CONFIGS / group).glob("[!_]*.yaml"))
 
 
-NEURAL = [name for name in options("model") if name not in ("ngram", "arpa")]
+NEURAL = [name for name in options("model") if name not in ("ngram", "arpa", "mixture", "auto")]
 
 
 def prose(lines, seed=0):

@@ -52,7 +52,8 @@ def train(*overrides: str) -> Timing:
             [sys.executable, "-m", "lmresearch", "train", *overrides, f"output_dir={scratch}/runs"],
             env=os.environ | {"LMRESEARCH_CACHE": f"{scratch}/cache"},
         )
-        (result,) = Path(scratch).glob("runs/*/result.json")
+        # A mixture finishes after its parts.
+        result = max(Path(scratch).glob("runs/*/result.json"), key=os.path.getmtime)
         values = (value for event in read_events(result.parent) for value in event.summary.value)
         speeds = [value.simple_value for value in values if value.tag == "train/tokens_per_second"]
         return timing._replace(result=json.loads(result.read_text()), speed=median(speeds or [0]))

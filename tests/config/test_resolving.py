@@ -26,6 +26,7 @@ ROWS = {  # the batch size and the length of a training row
     "text8_transformer": (64, 512),
     "wikitext103_transformer": (64, 1024),
     "wikitext2_awd_lstm": (64, 70),
+    "wikitext2_lstm": (64, 32),
 }
 
 
@@ -40,7 +41,7 @@ def test_every_experiment_resolves_to_what_its_file_says(name):
         for group in groups.keys() & job["choices"].keys():
             assert {key: job[group][key] for key in groups[group]} == groups[group]
             assert not {f"{group}.{key}" for key in groups[group]} & {*job["unused"]}
-    if "trainer" in job:
+    if "optimizer" in job:
         assert (job["trainer"]["batch_size"], job["trainer"]["sequence_length"]) == ROWS[name]
 
 

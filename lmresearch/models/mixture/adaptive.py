@@ -24,7 +24,7 @@ CACHES, GATE, SCALES = "caches.safetensors", "gate.safetensors", "gradients-{}.s
 # training text, with the counting caches alone: a model has already seen that text.
 PRETRAINING_TOKENS, PRETRAINING_HISTORY = 1 << 18, 1 << 21
 PRETRAINING = Training(epochs=2, lr=0.01, weight_decay=0.1, max_steps=1000)
-FINE_TUNING = Training(epochs=6, lr=0.005, weight_decay=0.3, max_steps=1200)
+FINE_TUNING = Training(epochs=3, lr=0.002, weight_decay=0.1, max_steps=800)
 MODEL_LOGIT = 2.0  # at the start; every cache has 0
 
 
@@ -38,9 +38,8 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, train: np.ndarray) -> Recipe:
-        counts = np.bincount(train[-PRETRAINING_TOKENS:])
-        counts[tokenizer.unk or slice(0)] = 0
-        used = tokenizer.tokens[np.flatnonzero(counts)].tolist()
+        ids = np.unique(train[-PRETRAINING_TOKENS:])
+        used = tokenizer.tokens[ids[ids != tokenizer.unk]].tolist()
         if all(len(token.decode(errors="replace")) == 1 for token in used):
             return cls("characters", window=1024, segment=128, dynamic_lr=2e-4)
         return cls("words", window=3072, segment=32, dynamic_lr=1e-4)
@@ -76,7 +75,7 @@ class Adaptive:
         model = replace(model, gate=gate)
         save_arrays(self.folder / GATE, gate._asdict())
 
-        held_out = [*map(Gate.log2_probabilities, reversed(gates), halves)]
+        held_out = [*map(Gate.log2_probabilities, reversed(gates), halves, strict=True)]
         bits = -np.concatenate([*held_out, *map(model.log2_probabilities, others)])
         caches = self.recipe._asdict() | {"stored_training_tokens": len(train)}
         fields = {"caches": caches, "gate_weights": model.mean_weights(valid)}

@@ -13,7 +13,7 @@ from lmresearch.support.strings import Strings
 
 PRIME = 0x2545F4914F6CDD1D
 # How many of the last training tokens a cache covers. Models already know the short contexts.
-NEAR, MIDDLE, FAR = 1 << 17, 1 << 22, 1 << 25
+NEAREST, NEAR, MIDDLE, FAR = 1 << 15, 1 << 19, 1 << 22, 1 << 25
 
 
 class Stream(NamedTuple):
@@ -147,10 +147,11 @@ def indentation(stream: Stream) -> np.ndarray:
 # The longest come first: the first that has occurred before gives the longest match.
 CONTEXTS = {
     "characters": [
-        *(Context(ngram, (length, 0), FAR) for length in (24, 12, 7)),
+        *(Context(ngram, (length, 0), FAR) for length in (40, 18, 10, 7)),
         *(Context(ngram, (length, 0), MIDDLE) for length in (5, 4, 3)),
-        *(Context(ngram, (length, 0), NEAR) for length in (2, 1, 0)),
-        *(Context(words, (earlier,), MIDDLE) for earlier in (0, 1)),
+        *(Context(ngram, (length, 0), NEAR) for length in (2, 1)),
+        Context(ngram, (0, 0), NEAREST),
+        *(Context(words, (earlier,), MIDDLE) for earlier in (0, 1, 2)),
         Context(ngram, (2, 1), NEAR),
         *(Context(keys, (), NEAR) for keys in (punctuation, column, above, indentation)),
     ],
@@ -158,6 +159,7 @@ CONTEXTS = {
         *(Context(ngram, (length, 0), FAR) for length in (10, 5, 3)),
         *(Context(ngram, (length, 0), MIDDLE) for length in (2, 1)),
         *(Context(ngram, (0, 0), NEAR, decay) for decay in (0.85, 0.98, 0.998)),
-        Context(ngram, (1, 1), MIDDLE),
+        *(Context(ngram, skip, MIDDLE) for skip in ((1, 1), (2, 1), (1, 2))),
+        *(Context(keys, (), NEAR) for keys in (column, above)),
     ],
 }

@@ -22,7 +22,7 @@ UPDATING_FLOPS = 500  # for each weight and segment, in dynamic evaluation
 
 
 def measured_flops() -> float:
-    """FLOP/s in a large float32 product. Not the best of the tries, in case the machine is shared."""
+    """FLOP/s in a large float32 product: the median try, since the machine may be shared."""
     matrix, seconds = np.ones((1024, 1024), np.float32), []
     for _ in range(7):
         began = time.perf_counter()

@@ -17,9 +17,9 @@ EXPERTS, FEATURES = ["counts", "recent counts", "latest"], 8  # of each context
 
 
 class CountingCaches(Experts):
-    """The longest match, three experts for each context that has occurred before, and a uniform.
+    """The longest match, a uniform distribution, and three experts for each context seen before.
 
-    The three are the relative frequencies of its continuations in `train` and the text so far; those
+    Those are the relative frequencies of its continuations in `train` and the text so far; those
     in the text so far, with the recent ones weighted up; and all mass on the latest one.
     """
 

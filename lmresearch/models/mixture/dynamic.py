@@ -1,4 +1,4 @@
-"""Dynamic evaluation (Krause et al. 2018): a network goes on learning from the text that it scores."""
+"""Dynamic evaluation (Krause et al. 2018): a network learns from the text that it scores."""
 
 import copy
 import math
@@ -30,7 +30,7 @@ class Adapted(NamedTuple):
 
 
 def gradient_scales(model: NeuralModel, train: np.ndarray) -> dict[str, np.ndarray]:
-    """For each weight, the root mean square of a token's gradient, plus the mean of its tensor's."""
+    """For each weight: the root mean square of a token's gradient, plus its tensor's mean one."""
     network, random = model.network, np.random.default_rng(0)
     names, weights = zip(*_learnt(network).items(), strict=True)
     squares, length = [*map(torch.zeros_like, weights)], min(SAMPLE_LENGTH, sum(model.windows))

@@ -52,7 +52,8 @@ class HiddenStateCache(Experts):
         own, past = self.model.step(text[None, len(text) - unread :], state and state[0])
         tokens = np.append(text, self.model.eos).astype("i4")  # any target will do
         if state and unread == 1:
-            hidden = np.vstack([state[1], _normalised(self.model.hidden_of(past).cpu().numpy())])
+            latest = self.model.hidden_of(past).cpu().numpy().copy()  # it may be the state itself
+            hidden = np.vstack([state[1], _normalised(latest)])
         else:
             hidden = self._read(tokens, False)[1]
         hidden, tokens = hidden[-self.window - 1 :], tokens[-self.window - 1 :]
@@ -69,6 +70,7 @@ class HiddenStateCache(Experts):
 
 
 def _normalised(vectors: np.ndarray) -> np.ndarray:
+    """In place."""
     vectors /= np.sqrt(np.einsum("pw,pw->p", vectors, vectors))[:, None] + 1e-12
     return vectors
 
