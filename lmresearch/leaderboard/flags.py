@@ -83,7 +83,7 @@ def flags_of(groups: list[Group], split: str) -> list[list[str]]:
             "unchecked": overlap is None,
             "zeros": any(m.get("zero_probability_tokens") for m in group[0].metrics.values()),
             "adaptive": bool(first["protocol"].get("adaptive")),
-            "fitted": is_valid and bool(first.get("fitted_on_valid")),
+            "fitted": is_valid and any(result.get("fitted_on_valid") for result in every),
             "one-seed": len(group) == 1 and bool(first.get("is_seeded")),
             "fork": any(result.get("parent") for result in every),
             "parent-weights": any(map(has_parents_weights, every)),

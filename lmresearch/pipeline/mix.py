@@ -46,9 +46,11 @@ def mix(
     job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
 
     mixture, code = Mixture.of(job), code_hash([Mixture, Score])
-    identity = {key: sorted(r["identity"][key] for r in results) for key in results[0]["identity"]}
     identity = {
-        key: digest([key != "settings" and code, own, options]) for key, own in identity.items()
+        key: digest(
+            [key != "settings" and code, options, sorted(r["identity"][key] for r in results)]
+        )
+        for key in results[0]["identity"]
     }
     # Two runs of one identity may differ, as under a budget in seconds.
     identity["run"] = digest([identity["run"], sorted(r["valid"]["bits"] or 0 for r in results)])

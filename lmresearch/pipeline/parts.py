@@ -29,8 +29,8 @@ def compose_parts(estimator: Estimator, corpus: Corpus) -> None:
         if _chooses("tokenizer", overrides):
             estimator.job = whole = whole.with_components(part["tokenizer"])
         part = part.with_components(whole["data"], whole["tokenizer"])
-        shared = {"author": whole.author, "output_dir": whole.output_dir, "overridden": frozenset()}
-        jobs.append(replace(part, seed=whole.seed + part.seed, **shared))  # type: ignore[arg-type]
+        part = replace(part, author=whole.author, output_dir=whole.output_dir)
+        jobs.append(replace(part, seed=whole.seed + part.seed, overridden=frozenset()))
     estimator.part_jobs = jobs
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lmresearch.evaluation.metrics import perplexity
 from lmresearch.models import Log
-from lmresearch.models.neural import Network, NeuralModel, SampledHead, Windows
+from lmresearch.models.neural import Network, NeuralModel, Windows
 from lmresearch.models.neural.fast.foreach import lerp_all
 from lmresearch.models.neural.head import overrides
 from lmresearch.models.neural.spans import sent
@@ -122,8 +122,7 @@ class Trainer:
         )
         if not embedding.scale_grad_by_freq:
             embedding.sparse = embedding.weight in tables or ends_dense
-        if isinstance(head, SampledHead):
-            head.sparse_gradient = head.weight in tables
+        head.sparse_gradient = head.weight in tables
 
     def fit(self, valid: np.ndarray, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""

@@ -113,7 +113,7 @@ def _as_entries(keys: np.ndarray) -> np.ndarray:
 @kernel
 def _log(count: int) -> int:
     """About 8 log2(count), read off the bits of a float."""
-    return (np.float32(count).view(np.int32) >> 20) - 127 * 8
+    return int64(np.float32(count).view(np.int32) >> 20) - 127 * 8
 
 
 @kernel

@@ -26,6 +26,7 @@ class Head(Settings, nn.Module):
             weight = torch.empty(body.vocab_size, size)
             self.weight = nn.Parameter(weight.uniform_(-body.init_range, body.init_range))
         self.bias = nn.Parameter(torch.zeros(body.vocab_size))
+        self.sparse_gradient = False  # whether `loss` may give `weight` one; the trainer sets it
         self.build()
 
     def build(self) -> None:

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lmresearch.models.neural.body import Body
 from lmresearch.models.neural.fast import softmax
 from lmresearch.models.neural.head import Head, overrides
 from lmresearch.models.neural.spans import sent
@@ -22,9 +23,9 @@ class SampledHead(Head):
 
     samples: Count = 512
 
-    def build(self) -> None:
+    def __post_init__(self, body: Body) -> None:
+        super().__post_init__(body)
         self.words: Tensor | None = None  # kept for this step, in order; None: all of them
-        self.sparse_gradient = False  # of the weight
 
     @property
     def is_exact(self) -> bool:
