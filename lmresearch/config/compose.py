@@ -49,14 +49,20 @@ class SweepJob(NamedTuple):
 
 
 def compose(
-    overrides: Sequence[str], config_dir: str | Path | None = None, allow_sweep: bool = False
+    overrides: Sequence[str],
+    config_dir: str | Path | None = None,
+    allow_sweep: bool = False,
+    trust: Sequence[str] | None = None,
 ) -> Job:
-    """The job that `lmresearch train OVERRIDES` runs."""
+    """The job that `lmresearch train OVERRIDES` runs.
+
+    If the overrides come from a stored run, `trust` names the modules that they may import.
+    """
     with _hydra(config_dir), hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         config = hydra.compose("config", [*map(prepared, overrides)], return_hydra_config=True)
         if config.hydra.mode and config.hydra.mode.name == "MULTIRUN" and not allow_sweep:
             raise IsSweep("This experiment is a sweep. Run it with: lmresearch train -m")
-        return resolve(config, config.hydra)
+        return resolve(config, config.hydra, trust)
 
 
 def launch(

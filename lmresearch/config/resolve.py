@@ -22,7 +22,7 @@ CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 NOT_SETTINGS = {"_target_", "recipe", "defaults"}
 
 
-def resolve(composed: DictConfig, hydra: Any) -> Job:
+def resolve(composed: DictConfig, hydra: Any, trust: Collection[str] | None = None) -> Job:
     """`hydra` is Hydra's own node of the config, which tells what was chosen and typed."""
     typed = frozenset(text.lstrip("+").partition("=")[0] for text in hydra.overrides.task)
     folders = [Path(s.path) for s in hydra.runtime.config_sources if s.schema == "file"]
@@ -35,6 +35,8 @@ def resolve(composed: DictConfig, hydra: Any) -> Job:
         config[group].pop("recipe", None)
     theirs = tuple(str(folder) for folder in folders if folder != CONFIGS)
     job = Job.of(config | {"choices": choices}, theirs)
+    if trust is not None:
+        job = job.trusting(trust)
 
     read, model = estimator_class(job["model"]).groups, f"model={choices['model']}"
     unread = {group: model for group in GROUPS if group not in read}

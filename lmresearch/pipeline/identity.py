@@ -44,7 +44,9 @@ def identify(
     texts = [*parallel_map(lambda text: text.sha256, corpus.texts.values())]
     hashed = hashed_settings(estimator) | estimator.fingerprint()
     for i, part in enumerate(map(estimator_of, estimator.part_jobs)):
-        hashed[f"part-{i}"] = hashed_settings(part) | part.fingerprint()
+        hashed[f"part-{i}"] = hashed_settings(part) | part.fingerprint() | {"seed": part.job.seed}
+    if (hashed.get("tokenizer.fit_bytes") or 0) >= len(corpus.train):  # the sample is all of it
+        hashed["tokenizer.fit_bytes"] = None
     if "tokenizer.vocab_size" in hashed:  # all ceilings above the vocabulary's size are alike
         hashed["tokenizer.vocab_size"] = tokenizer.vocab_size
     settings = [texts, tokenizer.fingerprint(), hashed]

@@ -33,11 +33,10 @@ def mix(
 ) -> Run:
     if len(parts) < (1 if cache else 2):
         raise UserError("A mixture needs at least two runs, or one with --cache.")
-    if dynamic and not any("head" in part.job.components for part in parts):
-        raise UserError(
-            "--dynamic adapts a network's weights, and none of these runs is a network."
-        )
     _require_alike(parts)
+    if cache and any(part.result["protocol"].get("adaptive") for part in parts):
+        # Its gate has seen all the validation text, which would flatter the new run's score.
+        raise UserError("One of these runs has caches already. Give --cache its parts instead.")
     first, results = parts[0], [dict[str, Any](part.result) for part in parts]
     options = {"cache": cache, "dynamic": dynamic}
     settings = {"parts": "+".join(result["model"] for result in results), **options}
@@ -46,6 +45,7 @@ def mix(
     job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
 
     mixture, code = Mixture.of(job), code_hash([Mixture, Score])
+    mixture.require_suitable([part.job for part in parts])
     identity = {
         key: digest(
             [key != "settings" and code, options, sorted(r["identity"][key] for r in results)]

@@ -36,7 +36,7 @@ def resume(run: Run, overrides: Sequence[str]) -> Run:
     if "parts" in run.result or "identity" not in run.result:
         raise UserError(f"{run.folder} has no training to go on with. Start a new run with train.")
     with importable(run.job.folders):
-        prepared = prepare(_changed(run, changes), run.result.get("parent"))
+        prepared = prepare(_changed(run, changes), run.result.get("parent"), run.trust)
         _require_same_tokens(run, prepared)
         # Both jobs are read by today's code, so a setting that an upgrade has added is in both.
         before, now = estimator_of(_changed(run, {})), prepared.estimator
@@ -64,8 +64,8 @@ def _changed(run: Run, changes: dict[str, Any]) -> Job:
     config: dict[str, Any] = stored.config() | {"output_dir": str(run.folder.resolve().parent)}
     config |= {key: result[key] for key in stored.labels}
     settings = [f"{g}.{key}" for g, part in stored.components.items() for key in part.parameters()]
-    for group in sorted(changes.keys() & stored.components.keys()):
-        raise UserError(f"A fork cannot choose another {group}. Start a new run with train.")
+    if groups := changes.keys() & stored.components.keys():
+        raise UserError(f"A fork cannot choose another {min(groups)}. Start a new run with train.")
     require_known(changes, {*GENERAL, *settings} - {"dry_run"})
     for target in () if "metrics" in changes else stored.metrics:
         if (module := target.rpartition(".")[0]) not in run.trust:

@@ -4,9 +4,10 @@ import json
 import platform
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -82,13 +83,20 @@ def plan(job: Job) -> dict[str, Any]:
         return {"vocab_size": tokenizer.vocab_size, **prepared.estimator.plan(tokenizer, tokens)}
 
 
-def prepare(job: Job, parent: Parent | None = None) -> Prepared:
+def prepare(
+    job: Job,
+    parent: Parent | None = None,
+    trust: Sequence[str] | None = None,
+    corpus: Corpus | None = None,
+) -> Prepared:
+    """`trust` limits what the parts of a stored job may import. `corpus` is the job's, if read."""
     estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
     environment = _environment() | estimator.environment()  # fails early for want of a device
-    corpus = job["data"].build(Source).load()
-    compose_parts(estimator, corpus)
-    estimator.train_part, job = lambda part: train(validated(part)), estimator.job
-    tokenized = tokenize(estimator, corpus.train)
+    corpus = corpus or job["data"].build(Source).load()
+    compose_parts(estimator, corpus, trust)
+    job, tokenized = estimator.job, tokenize(estimator, corpus.train)
+    if estimator.part_jobs:
+        estimator.train_part = partial(_train_part, replace(corpus, report=()), tokenized)
     size, ceiling = tokenized.tokenizer.vocab_size, job["tokenizer"].settings.get("vocab_size")
     if "tokenizer.vocab_size" in job.overridden - job.unused and size < (ceiling or 0):
         note(f"Note: tokenizer.vocab_size has no effect, since the text gives {size:,} tokens.")
@@ -102,6 +110,16 @@ def prepare(job: Job, parent: Parent | None = None) -> Prepared:
         "environment": environment,
     }
     return Prepared(estimator, corpus, tokenized, metrics, folder_of(job, identity["run"]), known)
+
+
+def _train_part(corpus: Corpus, tokenized: Tokenized, job: Job) -> Run:
+    """On the text that the whole has read, since the files may change in the meantime."""
+    prepared = prepare(validated(job), corpus=corpus)
+    if prepared.tokenized.sha256 != tokenized.sha256:
+        raise UserError(
+            f"model={job['model'].name} has its own vocabulary, so it cannot be a part."
+        )
+    return execute(prepared)
 
 
 def execute(prepared: Prepared) -> Run:
@@ -120,7 +138,8 @@ def execute(prepared: Prepared) -> Run:
             note(f"{'Resuming' if (folder / RESULT).exists() else 'Starting'} {folder}")
             with writing(folder, job, prepared.result_fields) as result:
                 result |= _fit_and_score(prepared)
-    return Run(folder, job.modules, job.folders)
+    of_parts = [*part.modules for part in prepared.estimator.part_jobs]
+    return Run(folder, job.modules + of_parts, job.folders)
 
 
 def _fit_and_score(prepared: Prepared) -> dict[str, Any]:

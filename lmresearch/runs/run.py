@@ -87,9 +87,7 @@ class Run:
     @cached_property
     def job(self) -> Job:
         with self._reading("config", CONFIG.__eq__):
-            job = Job.of(read_config(self.folder), self._folders)
-        parts = job.components.values()
-        return job.with_components(*(replace(c, is_trusted=c.module in self.trust) for c in parts))
+            return Job.of(read_config(self.folder), self._folders).trusting(self.trust)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

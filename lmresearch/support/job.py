@@ -1,7 +1,7 @@
 """A resolved config: what one run is asked to be."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -92,6 +92,11 @@ class Job(General):
 
     def with_components(self, *parts: ComponentConfig) -> Self:
         return replace(self, components={**self.components, **{c.group: c for c in parts}})
+
+    def trusting(self, modules: Collection[str]) -> Self:
+        """A job that imports no other modules outside lmresearch."""
+        parts = self.components.values()
+        return self.with_components(*(replace(c, is_trusted=c.module in modules) for c in parts))
 
     def changed(self, group: str, **settings: Any) -> Self:
         return self.with_components(self[group].changed(**settings))

@@ -1,16 +1,17 @@
 """Models that train other runs as their parts: `model=mixture` and `experiment=auto`."""
 
 import json
+import shutil
 from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import TINY, cli, interrupted_at, rows, trained
+from helpers import TINY, cli, interrupted_at, prose, rows, trained
 
 import lmresearch
 from lmresearch.config.compose import compose
 from lmresearch.models import TrainingData
-from lmresearch.models.mixture import Auto, auto
+from lmresearch.models.mixture import Auto, Mixture, auto
 from lmresearch.training import Trainer
 
 LSTM = " ".join(["model=lstm", *TINY, "trainer.max_steps=6"])
@@ -22,13 +23,40 @@ def mixture(*parts):
 
 
 def test_a_mixture_trains_its_parts_as_ordinary_runs_and_is_what_mix_makes(job, train, tmp_path):
-    job = *job, "tokenizer=bpe", "tokenizer.vocab_size=300", "seed=3"
+    job = *job, "seed=3"
     run = trained(*job, *mixture("model.order=2", f"{LSTM} seed=1"), "model.cache=true")
-    parts = [trained(*job, "model.order=2"), trained(*job, *LSTM.split(), "seed=4")]
+    parts = [trained(*job, "model.order=2"), trained(*job, *LSTM.split(), "seed=3001")]
     assert run.result["parts"] == [part.folder.name for part in parts]
     assert len(rows(tmp_path)) == 3
     mixed = lmresearch.mix(parts, tmp_path / "mixed", cache=True)
     assert all(run.result[s] == pytest.approx(mixed.result[s]) for s in ("valid", "test"))
+
+
+def test_the_parts_read_the_text_that_the_mixture_read(text_file, tmp_path):
+    file, fit = shutil.copy(text_file, tmp_path / "text.txt"), Mixture.fit
+
+    def fit_after_an_edit(*arguments):
+        file.unlink()
+        file.write_text(prose(600, seed=5))
+        return fit(*arguments)
+
+    job = "data=text", f"data.path={file}", f"output_dir={tmp_path}"
+    with mock.patch.object(Mixture, "fit", fit_after_an_edit):
+        run = trained(*job, *mixture("model.order=2", "model.order=3"))
+    assert run.part("part-1").result["identity"]["texts"] == run.result["identity"]["texts"]
+
+
+def test_a_part_of_the_users_own_is_imported_on_resuming_only_if_trusted(
+    job, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    source = "from lmresearch.models.neural import LSTM\nclass Mine(LSTM): pass"
+    (tmp_path / "own_part.py").write_text(source)
+    with interrupted_at(3):
+        lmresearch.train([*job, *mixture("model=ngram", f"{LSTM} model._target_=own_part.Mine")])
+    (folder,) = tmp_path.glob("runs/*-mixture-*")
+    assert "--trust own_part" in cli("resume", folder).err
+    assert lmresearch.resume(folder, trust=["own_part"]).sample("The", 3).startswith("The")
 
 
 def test_a_change_to_a_parts_config_makes_a_new_mixture(job, tmp_path):
@@ -46,7 +74,9 @@ def test_a_change_to_a_parts_config_makes_a_new_mixture(job, tmp_path):
     [
         (mixture("model=ngram"), "two parts, or of one with model.cache=true"),
         (mixture("model=ngram", "model=lstm model.wdith=3"), "Did you mean model.width"),
-        (mixture("model=ngram", "tokenizer=char"), "Give those settings to the mixture"),
+        (mixture("model=ngram", "tokenizer=char"), "cannot set tokenizer"),
+        (("tokenizer=bpe", *mixture("tokenizer=char", "model=ngram")), "cannot set tokenizer"),
+        (mixture("model=ngram", "hydra.searchpath=[]"), "cannot set hydra"),
         (mixture("model=ngram", "model=mixture"), "cannot have parts of its own"),
         (("model=mixture", "model.dynamic=true"), "model.cache=true"),
         (("model=auto",), "needs a budget"),
@@ -81,16 +111,16 @@ def test_auto_without_time_for_a_network_says_so_and_keeps_a_given_tokenizer(job
     assert len(lmresearch.load(done.out.splitlines()[0]).result["parts"]) == 1
 
 
-@pytest.mark.parametrize("tokens", [100_000, 3_000_000, 100_000_000])
+@pytest.mark.parametrize("tokens", [20_000, 3_000_000, 100_000_000])
 def test_a_larger_budget_gets_more_of_a_model_and_no_plan_exceeds_its_budget(train, tokens):
     tokenizer, lstm = train("tokenizer=char").tokenizer, compose(["tokenizer=char", "model=lstm"])
     data = TrainingData(tokenizer, np.zeros(tokens, np.uint8), np.zeros(tokens // 18, np.uint8))
     work = []
-    for seconds in 60, 600, 6000, 36_000:
+    for seconds in 12, 20, 60, 600, 6000, 36_000:
         estimator = Auto.of(compose(["experiment=auto", f"trainer.max_seconds={seconds}"]))
         estimator._test_to_valid = 1
         with mock.patch.object(auto, "measured_flops", lambda: 1.5e11):
             plan = estimator._plan(data, lstm)
         work.append(plan["networks"] * plan.get("seconds", 0))
         assert work[-1] < seconds and plan.get("epochs", 0) <= estimator.max_epochs
-    assert work == sorted(work) and work[0] < work[-1]
+    assert work == sorted(work) and work[0] < work[-1] and (work[0] or tokens > 20_000)

@@ -1,9 +1,9 @@
 """Fitting, saving and loading the caches and the gate around some runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from lmresearch.models.mixture.gate import Gate, Training
 from lmresearch.models.mixture.gated import GatedModel, blocks, with_recent_bits
 from lmresearch.models.mixture.hidden import HiddenStateCache
 from lmresearch.support.files import load_arrays, save_arrays
+from lmresearch.support.job import Job
 from lmresearch.support.machine import parallel_map
+from lmresearch.support.settings import Count, Positive
 from lmresearch.tokenizers import Tokenizer
 lazy from lmresearch.models.mixture.dynamic import DynamicModel, gradient_scales
 
@@ -28,16 +30,21 @@ FINE_TUNING = Training(epochs=3, lr=0.002, weight_decay=0.1, max_steps=800)
 MODEL_LOGIT = 2.0  # at the start; every cache has 0
 
 
-class Recipe(NamedTuple):
+def is_network(job: Job) -> bool:
+    return "head" in job.components
+
+
+@dataclass(frozen=True)
+class CacheSettings:
     """What suits one kind of token. A run stores its own, under `caches` in its result."""
 
     contexts: str  # a key of CONTEXTS
-    window: int  # of the cache over hidden states
-    segment: int  # of dynamic evaluation
-    dynamic_lr: float
+    window: Count  # of the cache over hidden states
+    segment: Count  # of dynamic evaluation
+    dynamic_lr: Positive
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer, train: np.ndarray) -> Recipe:
+    def of(cls, tokenizer: Tokenizer, train: np.ndarray) -> CacheSettings:
         ids = np.unique(train[-PRETRAINING_TOKENS:])
         used = tokenizer.tokens[ids[ids != tokenizer.unk]].tolist()
         if all(len(token.decode(errors="replace")) == 1 for token in used):
@@ -50,13 +57,13 @@ class Adaptive:
     """Caches around `parts`. With `dynamic`, each network also learns from the text it scores."""
 
     parts: Sequence[StoredRun]
-    recipe: Recipe
+    settings: CacheSettings
     dynamic: bool
     folder: Path
 
     @property
     def _networks(self) -> dict[int, Any]:
-        return {i: part.model for i, part in enumerate(self.parts) if "head" in part.job.components}
+        return {i: part.model for i, part in enumerate(self.parts) if is_network(part.job)}
 
     def fit(self, data: TrainingData) -> Fitted:
         """The validation bits come from gates that were fitted on the other half of that text."""
@@ -77,7 +84,7 @@ class Adaptive:
 
         held_out = [*map(Gate.log2_probabilities, reversed(gates), halves, strict=True)]
         bits = -np.concatenate([*held_out, *map(model.log2_probabilities, others)])
-        caches = self.recipe._asdict() | {"stored_training_tokens": len(train)}
+        caches = asdict(self.settings) | {"stored_training_tokens": len(train)}
         fields = {"caches": caches, "gate_weights": model.mean_weights(valid)}
         return Fitted(model, fields, token_bits={"valid": bits})
 
@@ -86,20 +93,28 @@ class Adaptive:
 
     def _model(self, gate: Any) -> GatedModel:
         stored, networks = load_arrays(self.folder / CACHES), self._networks
-        counting = self._counting(stored["train"], stored["letters"])
+        train, letters, vocab_size = (
+            stored["train"],
+            stored["letters"],
+            self.parts[0].tokenizer.vocab_size,
+        )
+        # The kernels check no bounds.
+        if letters.shape != (vocab_size,) or not 0 <= train.min() <= train.max() < vocab_size:
+            raise ValueError(f"{CACHES} does not fit the vocabulary")
+        counting = self._counting(train.ravel(), letters)
         experts: list[Experts] = [counting]
         for i, part in enumerate(self.parts):
             name = f"part-{i} ({part.result['model']})"
             if i not in networks:
                 experts.append(ModelExpert(part.model, [name]))
                 continue
-            experts.append(HiddenStateCache(networks[i], name, self.recipe.window))
+            experts.append(HiddenStateCache(networks[i], name, self.settings.window))
             if self.dynamic:
-                scales, recipe = load_arrays(self.folder / SCALES.format(i)), self.recipe
-                learner = DynamicModel(networks[i], scales, recipe.dynamic_lr, recipe.segment)
+                scales, settings = load_arrays(self.folder / SCALES.format(i)), self.settings
+                learner = DynamicModel(networks[i], scales, settings.dynamic_lr, settings.segment)
                 experts.append(ModelExpert(learner, [f"{name}, dynamic"]))
         size = sum(part.result["parameters"] for part in self.parts)
-        return GatedModel(experts, gate, len(counting.letters), counting.eos, self._by_line, size)
+        return GatedModel(experts, gate, vocab_size, counting.eos, self._by_line, size)
 
     @property
     def _by_line(self) -> bool:
@@ -107,7 +122,7 @@ class Adaptive:
 
     def _counting(self, train: np.ndarray, letters: np.ndarray) -> CountingCaches:
         eos = self.parts[0].tokenizer.eos
-        return CountingCaches(self.recipe.contexts, train, letters, eos, self._by_line)
+        return CountingCaches(self.settings.contexts, train, letters, eos, self._by_line)
 
     def _pretrained_gate(self, model: GatedModel, train: np.ndarray, letters: np.ndarray) -> Gate:
         cut = max(len(train) // 2, len(train) - PRETRAINING_TOKENS)

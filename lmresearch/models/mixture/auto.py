@@ -20,7 +20,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import write_json
 from lmresearch.support.job import Job
 from lmresearch.support.settings import Count, Positive, Rate, Share
-lazy from lmresearch.models.mixture.adaptive import Recipe
+lazy from lmresearch.models.mixture.adaptive import CacheSettings
 lazy from lmresearch.models.mixture.costs import Costs, LSTMSize, measured_flops
 
 PLAN = "plan.json"  # it depends on measured times, so a run that resumes must find it again
@@ -98,15 +98,20 @@ class Auto(Estimator):
         """The networks that fit into what is left of the budget, once the mixing is allowed for."""
         held_out = round(len(data.valid) * (1 + self._test_to_valid))
         costs = Costs(
-            measured_flops(), Recipe.of(data.tokenizer, data.train), len(data.train), held_out
+            measured_flops(),
+            CacheSettings.of(data.tokenizer, data.train),
+            len(data.train),
+            held_out,
         )
         left = self._budget - (time.monotonic() - self._began) - costs.caches_and_gate()
         sizes = [LSTMSize.of(lstm["model"].settings, w, data.tokenizer.vocab_size) for w in WIDTHS]
+        plan = {"networks": 0, "dynamic": False}
         for networks in range(1, self.max_networks + 1):
-            plan = self._plan_a_network(left / networks, sizes, costs)
-            if not plan or plan["epochs"] < self.max_epochs:
+            if each := self._plan_a_network(left / networks, sizes, costs):
+                plan = each | {"networks": networks}
+            if not each or each["epochs"] < self.max_epochs:
                 break
-        return plan | {"networks": networks} if plan else {"networks": 0, "dynamic": False}
+        return plan
 
     def _plan_a_network(
         self, seconds: float, sizes: list[LSTMSize], costs: Costs

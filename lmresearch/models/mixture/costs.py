@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lmresearch.models.mixture.adaptive import PRETRAINING_TOKENS, Recipe
+from lmresearch.models.mixture.adaptive import PRETRAINING_TOKENS, CacheSettings
 from lmresearch.models.mixture.contexts import CONTEXTS
 
 TRAINING_SHARE, SCORING_SHARE, DYNAMIC_SHARE = 0.5, 0.5, 0.15  # of a large product's FLOP/s
@@ -55,7 +55,7 @@ class Costs:
     """In seconds. `held_out` counts the validation and the test tokens."""
 
     flops: float
-    recipe: Recipe
+    settings: CacheSettings
     train: int
     held_out: int
 
@@ -65,15 +65,15 @@ class Costs:
     def scoring(self, size: LSTMSize, validated: int) -> float:
         """All that a network costs beside its training steps, in its own run and in the mixture."""
         scored = 2 * size.weights(size.vocab_size) * (2 * self.held_out + validated)
-        cached = 2 * size.width * self.recipe.window * self.held_out
+        cached = 2 * size.width * self.settings.window * self.held_out
         return (STARTING_FLOPS + (scored + cached) / SCORING_SHARE) / self.flops
 
     def dynamic_evaluation(self, size: LSTMSize) -> float:
-        per_weight = 6 / DYNAMIC_SHARE + UPDATING_FLOPS / self.recipe.segment
+        per_weight = 6 / DYNAMIC_SHARE + UPDATING_FLOPS / self.settings.segment
         return per_weight * size.weights(size.vocab_size) * self.held_out / self.flops
 
     def caches_and_gate(self) -> float:
-        contexts = CONTEXTS[self.recipe.contexts]
+        contexts = CONTEXTS[self.settings.contexts]
         indexed = sum(min(self.train, context.reach) for context in contexts)
         counted = len(contexts) * (self.held_out + min(self.train // 2, PRETRAINING_TOKENS))
         return (GATE_FLOPS + INDEXING_FLOPS * indexed + COUNTING_FLOPS * counted) / self.flops

@@ -150,7 +150,7 @@ def _count(
     in_train, in_text = np.zeros(vocab_size, np.int32), np.zeros(vocab_size, np.int32)
     weight = np.zeros(vocab_size)
     seen_in_train, seen_in_text = np.empty(vocab_size, np.int32), np.empty(vocab_size, np.int32)
-    unwanted, i, j = len(tokens) - len(starts), 0, 0
+    first_wanted, i, j = len(tokens) - len(starts), 0, 0
     while i < len(entries):
         key = entries[i] >> POSITION_BITS
         j = _first_from(index, j, key << POSITION_BITS)
@@ -169,7 +169,7 @@ def _count(
             text_total, text_distinct, all_weight, next_weight, before = 0, 0, 0.0, 1.0, 0
             while i < len(entries) and entries[i] >> POSITION_BITS == key:
                 t = entries[i] & POSITION
-                token, row = int64(tokens[t]), t - unwanted
+                token, row = int64(tokens[t]), t - first_wanted
                 if row >= 0 and text_total and before < starts[row]:
                     break
                 if row >= 0 and total:
@@ -178,14 +178,16 @@ def _count(
                     match = matches[row]
                     p[row, 0] = (in_train[token] + in_text[token]) / total
                     p[row, 2] = token == latest
-                    features[row, 0] = UNIT
-                    features[row, 1] = _log(total + 1)
-                    features[row, 2] = 3 * _log(min(distinct, 1024))
-                    features[row, 3] = 3 * _log(min(run, 1024))
+                    features[row, 0] = UNIT  # the context has occurred
+                    features[row, 1] = _log(total + 1)  # how often
+                    features[row, 2] = 3 * _log(min(distinct, 1024))  # with how many tokens
+                    features[row, 3] = 3 * _log(min(run, 1024))  # the latest, in a row
+                    # How far this context agrees with the longest match.
                     features[row, 4] = UNIT * (in_train[match] + in_text[match]) / total
                     features[row, 5] = UNIT * (latest == match)
                     if text_total:
                         p[row, 1] = weight[token] / all_weight
+                        # How often it has occurred in this text, and how lately.
                         features[row, 6] = _log(text_total + 1) * 3 // 2
                         features[row, 7] = (_log(POSITION) - _log(t - before)) // 2
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +16,12 @@ from lmresearch.models.neural import Network, NeuralModel
 from lmresearch.models.neural.body import State
 from lmresearch.models.neural.spans import line_spans, rows
 from lmresearch.models.neural.torch_state import tf32
+from lmresearch.support.console import progress_bar
 
 MAX_CHANGE = 0.02  # of a weight in one update. A rare word's gradient can be far above its usual
 FORGETTING = 5e-5  # the share of its distance to the trained weights that a weight loses each token
 SAMPLE_BATCHES, SAMPLE_ROWS, SAMPLE_LENGTH = 32, 16, 32  # from which `gradient_scales` estimates
+PROGRESS_SEGMENTS = 200  # a longer text shows its progress
 
 
 class Adapted(NamedTuple):
@@ -32,23 +35,29 @@ class Adapted(NamedTuple):
 def gradient_scales(model: NeuralModel, train: np.ndarray) -> dict[str, np.ndarray]:
     """For each weight: the root mean square of a token's gradient, plus its tensor's mean one."""
     network, random = model.network, np.random.default_rng(0)
-    names, weights = zip(*_learnt(network).items(), strict=True)
-    squares, length = [*map(torch.zeros_like, weights)], min(SAMPLE_LENGTH, sum(model.windows))
+    weights = _learnt(network)
+    squares, length = (
+        [*map(torch.zeros_like, weights.values())],
+        min(SAMPLE_LENGTH, sum(model.windows)),
+    )
     for starts in random.integers(len(train), size=(SAMPLE_BATCHES, SAMPLE_ROWS)):
         inputs, targets = rows(train, starts, starts + length, network.device)
         with torch.enable_grad():
             nats = F.cross_entropy(
                 network(inputs)[0].flatten(0, 1), targets.flatten(), reduction="sum"
             )
-        gradients = torch.autograd.grad(nats, weights, materialize_grads=True)
-        for square, gradient in zip(squares, gradients, strict=True):
+        for square, gradient in zip(squares, _gradients(nats, weights), strict=True):
             square.addcmul_(gradient, gradient, value=1 / (SAMPLE_BATCHES * targets.numel()))
     roots = (square.sqrt().cpu().numpy() for square in squares)
-    return {name: root + root.mean() + 1e-12 for name, root in zip(names, roots, strict=True)}
+    return {name: root + root.mean() + 1e-12 for name, root in zip(weights, roots, strict=True)}
 
 
 def _learnt(network: Network) -> dict[str, Tensor]:
     return {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+
+
+def _gradients(nats: Tensor, weights: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
+    return torch.autograd.grad(nats, [*weights.values()], materialize_grads=True)
 
 
 class DynamicModel(LanguageModel):
@@ -77,26 +86,30 @@ class DynamicModel(LanguageModel):
         hidden, state = past.network.body.forward(window, past.state)
         return past.network.head.logits(hidden[0, context:]), state
 
-    def _learn(self, past: Adapted, stream: Tensor, end: int) -> tuple[list[Tensor], Adapted]:
+    def _learn(self, past: Adapted, stream: Tensor, end: int) -> tuple[Tensor, Adapted]:
         """Score the whole segments up to `end`, and learn from each. `past` is left as it was."""
-        starts, nats = range(past.position, end - self.segment + 1, self.segment), []
+        starts = range(past.position, end - self.segment + 1, self.segment)
         network = copy.deepcopy(past.network) if starts else past.network
         weights, state = _learnt(network), past.state
-        for start in starts:
-            with torch.enable_grad():
-                logits, after = self._logits(Adapted(network, start, state), stream)
-                targets = stream[start + 1 : start + 1 + self.segment]
-                each = F.cross_entropy(logits, targets, reduction="none")
-                gradients = torch.autograd.grad(
-                    each.sum(), [*weights.values()], materialize_grads=True
-                )
-            for (name, weight), gradient in zip(weights.items(), gradients, strict=True):
-                weight -= (gradient * self.rates[name]).clamp_(-MAX_CHANGE, MAX_CHANGE)
-                weight.lerp_(self.trained[name], FORGETTING * self.segment)
-            nats.append(each.detach())
-            if network.body.carries_state:
-                state = tuple(part.detach() for part in after)
-        return nats, Adapted(network, past.position + len(starts) * self.segment, state)
+        # Made at once, since a small tensor kept from each step would fragment the heap.
+        nats = torch.empty(len(starts), self.segment, device=self.device)
+        is_long = len(starts) >= PROGRESS_SEGMENTS
+        with progress_bar("dynamic evaluation") if is_long else nullcontext() as show:
+            for i, start in enumerate(starts):
+                with torch.enable_grad():
+                    logits, after = self._logits(Adapted(network, start, state), stream)
+                    targets = stream[start + 1 : start + 1 + self.segment]
+                    each = F.cross_entropy(logits, targets, reduction="none")
+                    gradients = _gradients(each.sum(), weights)
+                for (name, weight), gradient in zip(weights.items(), gradients, strict=True):
+                    weight -= (gradient * self.rates[name]).clamp_(-MAX_CHANGE, MAX_CHANGE)
+                    weight.lerp_(self.trained[name], FORGETTING * self.segment)
+                nats[i] = each
+                if network.body.carries_state:
+                    state = tuple(part.detach() for part in after)
+                if show:
+                    show(i / len(starts), f"{start:,} tokens")
+        return nats.flatten(), Adapted(network, past.position + nats.numel(), state)
 
     def _stream(self, tokens: np.ndarray) -> Tensor:
         return torch.tensor(np.append(self.eos, tokens).astype(np.int64), device=self.device)
@@ -104,17 +117,16 @@ class DynamicModel(LanguageModel):
     @torch.no_grad()
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
         spans = line_spans(tokens, self.eos) if by_line else ([0], [len(tokens)])
-        nats = [torch.zeros(0, device=self.device)]
+        nats = torch.empty(len(tokens), device=self.device)
         with tf32(self.device, allowed=False):
             for start, end in zip(*spans, strict=True):
                 stream = self._stream(tokens[start:end])
                 learnt, past = self._learn(self._start(), stream, end - start)
-                nats += learnt
+                nats[start : start + past.position] = learnt
                 if len(rest := stream[past.position + 1 :]):
-                    nats.append(
-                        F.cross_entropy(self._logits(past, stream[:-1])[0], rest, reduction="none")
-                    )
-        return torch.cat(nats).double().cpu().numpy() / -math.log(2)
+                    logits = self._logits(past, stream[:-1])[0]
+                    nats[end - len(rest) : end] = F.cross_entropy(logits, rest, reduction="none")
+        return nats.double().cpu().numpy() / -math.log(2)
 
     @torch.no_grad()
     def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:

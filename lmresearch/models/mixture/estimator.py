@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from lmresearch.corpus import Corpus
@@ -16,7 +17,8 @@ from lmresearch.models.mixture.model import MixtureModel, mixed
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import CHECKPOINT, atomic
-lazy from lmresearch.models.mixture.adaptive import CACHES, Adaptive, Recipe
+from lmresearch.support.job import Job
+lazy from lmresearch.models.mixture.adaptive import CACHES, Adaptive, CacheSettings, is_network
 
 NOT_COPIED = shutil.ignore_patterns(CHECKPOINT, "events.*", "projector*", ".*")
 
@@ -45,7 +47,15 @@ class Mixture(Estimator):
         return [overrides.split() for overrides in self.parts]
 
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
+        self.require_suitable(self.part_jobs)
         return self.fit_runs([*map(self.train_part, self.part_jobs)], folder, data)
+
+    def require_suitable(self, parts: Sequence[Job]) -> None:
+        if self.dynamic and not any(map(is_network, parts)):
+            raise UserError(
+                "Dynamic evaluation changes a network's weights, so one part must be a network "
+                "itself, not a mixture or a count model."
+            )
 
     def fit_runs(
         self, runs: Sequence[StoredRun], folder: Path, data: TrainingData | None
@@ -54,8 +64,8 @@ class Mixture(Estimator):
         began, results = time.perf_counter(), [run.result for run in runs]
         if self.cache:
             assert data
-            recipe = Recipe.of(data.tokenizer, data.train)
-            fitted = Adaptive(runs, recipe, self.dynamic, folder).fit(data)
+            settings = CacheSettings.of(data.tokenizer, data.train)
+            fitted = Adaptive(runs, settings, self.dynamic, folder).fit(data)
             note(
                 f"Note: this run stores {fitted.fields['caches']['stored_training_tokens']:,} "
                 f"training tokens in {CACHES}. Whoever has the run can read that text."
@@ -78,8 +88,8 @@ class Mixture(Estimator):
         parts = [run.part(f"part-{i}") for i in range(len(run.result["parts"]))]
         if not self.cache:
             return MixtureModel(parts, run.result["weights"])
-        recipe = Recipe(*(run.result["caches"][key] for key in Recipe._fields))
-        return Adaptive(parts, recipe, self.dynamic, run.folder).load()
+        settings = msgspec.convert(run.result["caches"], CacheSettings)
+        return Adaptive(parts, settings, self.dynamic, run.folder).load()
 
 
 def _with_fixed_weights(runs: Sequence[StoredRun]) -> Fitted:

@@ -27,16 +27,20 @@ class DecodingState(NamedTuple):
 
     text: np.ndarray
     states: Sequence[Any]  # for each of the `Experts`
-    watched: np.ndarray  # what the first expert of each gave each token of the text
-    following: np.ndarray  # and what it gives each token that may come next
+    text_probabilities: (
+        np.ndarray
+    )  # that the first expert of each gave to the text, (tokens, len(states))
+    next_probabilities: (
+        np.ndarray
+    )  # and that it gives to what may follow, (vocab_size, len(states))
 
 
 def with_recent_bits(each: Sequence[Predictions], starts: np.ndarray) -> Predictions:
     """What the gate is given, from what each of the `Experts` scored. See `text_starts`."""
-    return side_by_side(each, _recent_bits(_watched(each), starts))
+    return side_by_side(each, _recent_bits(_first_of_each(each), starts))
 
 
-def _watched(each: Sequence[Predictions]) -> np.ndarray:
+def _first_of_each(each: Sequence[Predictions]) -> np.ndarray:
     return np.stack([predictions.probabilities[:, 0] for predictions in each], axis=1)
 
 
@@ -104,16 +108,24 @@ class GatedModel(LanguageModel):
         steps = [e.step(text, unread, own) for e, own in zip(self.experts, states, strict=True)]
         each, after = zip(*steps, strict=True)
 
-        watched = np.zeros((0, len(each)), np.float32)
+        text_probabilities = np.zeros((0, len(each)), np.float32)
         if past and unread <= 1:
-            watched = np.vstack([past.watched, past.following[tokens]])
+            text_probabilities = np.vstack(
+                [past.text_probabilities, past.next_probabilities[tokens]]
+            )
         elif len(text):
-            watched = _watched([experts.score(text, False) for experts in self.experts])
-        following = _watched(each)
-        recent = _recent_bits(np.vstack([watched, following[:1]]), np.zeros(len(text) + 1, int))
+            text_probabilities = _first_of_each(
+                [experts.score(text, False) for experts in self.experts]
+            )
+        next_probabilities = _first_of_each(each)
+        recent = _recent_bits(
+            np.vstack([text_probabilities, next_probabilities[:1]]), np.zeros(len(text) + 1, int)
+        )
         p, features = side_by_side(each, recent[-1:])
         mixed = p @ self.gate.weights(features, p[:1] != ABSENT)[0]
-        return mixed.astype(np.float64), DecodingState(text, after, watched, following)
+        return mixed.astype(np.float64), DecodingState(
+            text, after, text_probabilities, next_probabilities
+        )
 
     @property
     def parameters(self) -> int:

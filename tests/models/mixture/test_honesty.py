@@ -3,17 +3,18 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import TINY, cli, encoded, prose, records, rows
+from helpers import TINY, cli, encoded, prose, records, rows, vouch_for
 
 import lmresearch
 from lmresearch.models.contract import check_contract
 from lmresearch.models.mixture import adaptive, gated, hidden
 from lmresearch.models.mixture.gate import Gate
-from lmresearch.support.files import load_arrays
+from lmresearch.support.files import load_arrays, save_arrays
 
 BRIEF = *TINY, "trainer.max_steps=20"
 
@@ -44,9 +45,11 @@ def random_text(size, seed):
     ],
 )
 def test_the_contract_holds_across_windows_segments_and_restarts(train, tmp_path, overrides):
-    part, recipe = train(*BRIEF, *overrides.split()), adaptive.Recipe.of
+    part, settings = train(*BRIEF, *overrides.split()), adaptive.CacheSettings.of
     short = {"window": 7, "segment": 5, "dynamic_lr": 2e-3}
-    with mock.patch.object(adaptive.Recipe, "of", lambda *data: recipe(*data)._replace(**short)):
+    with mock.patch.object(
+        adaptive.CacheSettings, "of", lambda *data: replace(settings(*data), **short)
+    ):
         run = cached(tmp_path, part, dynamic="model=" in overrides)
     tokens = encoded(run.tokenizer, "The cat sees a fox.\n\nqq The cat sees a fox.\n" * 4)[:50]
     with mock.patch.object(gated, "MAX_TEXT_TOKENS", 17), mock.patch.object(hidden, "QUERIES", 4):
@@ -127,7 +130,7 @@ def test_a_run_with_caches_is_an_ordinary_run_and_says_what_it_holds(text_file, 
     corpus = shutil.copy(text_file, tmp_path / "text.txt")
     part = lmresearch.train(["data=text", f"data.path={corpus}", f"output_dir={tmp_path}"])
     assert "or one with --cache" in cli("mix", part.folder).err
-    assert "none of these runs is a network" in cli("mix", part.folder, "--dynamic").err
+    assert "must be a network" in cli("mix", part.folder, "--dynamic").err
     done = cli("mix", part.folder, "--cache", "--output-dir", tmp_path)
     run = lmresearch.load(done.out.split()[0])
     tokens = load_arrays(run.folder / adaptive.CACHES)["train"]
@@ -138,6 +141,8 @@ def test_a_run_with_caches_is_an_ordinary_run_and_says_what_it_holds(text_file, 
     flagged = [row["model"] for row in rows(tmp_path) if "adaptive" in row["flags"]]
     assert flagged == ["mixture"] * 2
 
+    assert "has caches already" in cli("mix", run.folder, "--cache").err
+
     corpus.unlink()
     shutil.rmtree(part.folder)
     assert run.sample("The", 9, seed=0) == run.sample("The", 9, seed=0)
@@ -146,6 +151,13 @@ def test_a_run_with_caches_is_an_ordinary_run_and_says_what_it_holds(text_file, 
     assert run.cloze("The cat ___ a dog.")[0]["word"] in ("sees", "likes")
     code = f"import lmresearch, sys; lmresearch.load({str(run.folder)!r}).sample('The', 3)"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_stored_tokens_outside_the_vocabulary_are_refused(train, tmp_path):
+    file = cached(tmp_path, train()).folder / adaptive.CACHES
+    save_arrays(file, load_arrays(file) | {"train": np.array([1, 2**30, 1])})
+    vouch_for(file.parent)
+    assert "does not fit the vocabulary" in cli("score", file.parent, stdin="a\n").err
 
 
 @pytest.mark.parametrize("text", ["a\nb\nc\n", "a a a a a a a a a a a a a a a a a a a a\n"])
