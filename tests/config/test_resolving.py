@@ -18,6 +18,7 @@ ROWS = {  # the batch size and the length of a training row
     "ptb_ffnn": (256, 8),
     "ptb_lstm": (64, 32),
     "ptb_rnn": (64, 32),
+    "ptb_transformer": (32, 64),
     "shakespeare_fast": (64, 48),
     "shakespeare_gpu": (64, 256),
     "shakespeare_nanogpt": (12, 64),
