@@ -29,7 +29,7 @@ def resume(folder: str | Path, overrides: Sequence[str] = (), trust: Sequence[st
 
 
 def mix(
-    runs: Sequence[Run | str | Path],
+    runs: Sequence[Run | str | Path] | Run | str | Path,
     output_dir: str | Path = "outputs",
     name: str | None = None,
     *,
@@ -41,6 +41,7 @@ def mix(
 
     `cache` adds caches and a gate. `dynamic` adds those, and dynamic evaluation of each network.
     """
+    runs = [runs] if isinstance(runs, Run | str | Path) else runs
     parts = [load(run, trust) if isinstance(run, str | Path) else run for run in runs]
     with _process_restored():
         return mix_runs(parts, output_dir, name, cache or dynamic, dynamic)

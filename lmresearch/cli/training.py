@@ -57,8 +57,8 @@ def check(overrides: list[str], config_dir: str | None) -> None:
 def report(outcome: dict[str, Any]) -> None:
     if outcome["status"] == "planned":
         return print(_plan(outcome))
-    weights = zip(outcome.get("parts", ()), outcome.get("weights", ()), strict=False)
-    for part, weight in outcome.get("gate_weights", dict(weights)).items():
+    fixed = zip(outcome.get("parts", ()), outcome.get("weights", ()), strict=False)
+    for part, weight in [*fixed, *outcome.get("gate_weights", {}).items()]:
         note(f"{weight:.3f}  {part}")
     print(printable(outcome["folder"]))
     for split in "valid", "test":

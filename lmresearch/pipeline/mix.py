@@ -41,7 +41,8 @@ def mix(
     options = {"cache": cache, "dynamic": dynamic}
     settings = {"parts": "+".join(result["model"] for result in results), **options}
     model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", settings)
-    components = {"data": first.job["data"], "tokenizer": first.job["tokenizer"], "model": model}
+    data = max(parts, key=lambda part: part.job.by_line).job["data"]  # by line, if any part is
+    components = {"data": data, "tokenizer": first.job["tokenizer"], "model": model}
     job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
 
     mixture, code = Mixture.of(job), code_hash([Mixture, Score])
@@ -86,7 +87,13 @@ def _fit_and_score(mixture: Mixture, parts: Sequence[Run], folder: Path) -> dict
 
 
 def _tokens(run: Run, split: str) -> np.ndarray:
-    text, tokenizer = run.corpus_text(split), run.tokenizer
+    try:
+        text, tokenizer = run.corpus_text(split), run.tokenizer
+    except UserError as error:
+        raise UserError(
+            f"Caches need the corpus. {error} If it has moved, first run: "
+            f"lmresearch resume {run.folder} data.path=PATH"
+        ) from None
     if split == "train" and text.size > CACHED_BYTES:
         text = text.select([(text.next_cut(text.size - CACHED_BYTES), text.size)])
     id_type = np.min_scalar_type(tokenizer.vocab_size - 1) if split == "train" else np.int32

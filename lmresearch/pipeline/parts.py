@@ -1,6 +1,6 @@
 """The jobs of the models that another model is made from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lmresearch.config.compose import compose
@@ -21,8 +21,8 @@ def compose_parts(estimator: Estimator, corpus: Corpus, trust: Sequence[str] | N
     for overrides in estimator.choose_parts(corpus):
         if process_count() > 1:
             raise UserError("torchrun trains one network. Start a mixture without it.")
-        whole, chosen, name = estimator.job, _groups(overrides), " ".join(overrides)
-        has_tokenizer = jobs or "tokenizer" in _groups(whole.overridden)
+        whole, chosen, name = estimator.job, {*map(_group, overrides)}, " ".join(overrides)
+        has_tokenizer = jobs or whole.is_typed("tokenizer")
         if refused := chosen - (PART_SETTINGS - {"tokenizer"} if has_tokenizer else PART_SETTINGS):
             raise UserError(
                 f"The part {name} cannot set {min(refused)}. Give that setting to the mixture."
@@ -42,5 +42,5 @@ def compose_parts(estimator: Estimator, corpus: Corpus, trust: Sequence[str] | N
     estimator.part_jobs = jobs
 
 
-def _groups(overrides: Iterable[str]) -> set[str]:
-    return {override.lstrip("+~").partition("=")[0].partition(".")[0] for override in overrides}
+def _group(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0].partition(".")[0]

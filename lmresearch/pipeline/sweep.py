@@ -26,7 +26,7 @@ def perform(job: Job) -> dict[str, Any]:
     """For the command line, in whichever process: train or plan a job, and return its outcome."""
     keep_freed_memory()
     if job.dry_run:
-        return {"status": "planned", "name": job.title, **plan(job)}
+        return {"status": "planned", **plan(job)}
     run = train(job)
     return {**run.result, "folder": str(run.folder)}
 

@@ -80,7 +80,8 @@ def plan(job: Job) -> dict[str, Any]:
         for line in prepared.corpus.report if prepared.corpus else ():
             note(line)
         tokenizer, tokens = prepared.tokenized.tokenizer, prepared.tokenized.train
-        return {"vocab_size": tokenizer.vocab_size, **prepared.estimator.plan(tokenizer, tokens)}
+        sizes = {"vocab_size": tokenizer.vocab_size, **prepared.estimator.plan(tokenizer, tokens)}
+        return {"name": prepared.estimator.job.title, **sizes}
 
 
 def prepare(

@@ -93,6 +93,10 @@ class Job(General):
     def with_components(self, *parts: ComponentConfig) -> Self:
         return replace(self, components={**self.components, **{c.group: c for c in parts}})
 
+    def is_typed(self, group: str) -> bool:
+        """Whether the command line chooses the group's option, or a setting that it reads."""
+        return bool(self.overridden & {group, *(f"{group}.{key}" for key in self[group].settings)})
+
     def trusting(self, modules: Collection[str]) -> Self:
         """A job that imports no other modules outside lmresearch."""
         parts = self.components.values()

@@ -10,7 +10,6 @@ from helpers import TINY, cli, interrupted_at, prose, rows, trained
 
 import lmresearch
 from lmresearch.config.compose import compose
-from lmresearch.models import TrainingData
 from lmresearch.models.mixture import Auto, Mixture, auto
 from lmresearch.training import Trainer
 
@@ -78,7 +77,6 @@ def test_a_change_to_a_parts_config_makes_a_new_mixture(job, tmp_path):
         (("tokenizer=bpe", *mixture("tokenizer=char", "model=ngram")), "cannot set tokenizer"),
         (mixture("model=ngram", "hydra.searchpath=[]"), "cannot set hydra"),
         (mixture("model=ngram", "model=mixture"), "cannot have parts of its own"),
-        (("model=mixture", "model.dynamic=true"), "model.cache=true"),
         (("model=auto",), "needs a budget"),
     ],
 )
@@ -111,16 +109,28 @@ def test_auto_without_time_for_a_network_says_so_and_keeps_a_given_tokenizer(job
     assert len(lmresearch.load(done.out.splitlines()[0]).result["parts"]) == 1
 
 
+def test_caches_keep_to_the_line_although_an_n_gram_does_not_read_that_setting(job):
+    job = *job, *mixture("model=ngram"), "model.cache=true"
+    runs = trained(*job), trained(*job, "data.context=line")
+    assert [run.model.by_line for run in runs] == [False, True]
+    assert runs[0].result["test"]["bits"] != runs[1].result["test"]["bits"]
+
+
+def test_a_dry_run_of_auto_says_what_it_would_choose(job, tmp_path):
+    done = cli("train", *job, "experiment=auto", "dry_run=true")
+    assert done.out.startswith("text-char-auto") and "Chosen for 120 s" in done.err
+    assert not (tmp_path / "runs").exists()
+
+
 @pytest.mark.parametrize("tokens", [20_000, 3_000_000, 100_000_000])
 def test_a_larger_budget_gets_more_of_a_model_and_no_plan_exceeds_its_budget(train, tokens):
     tokenizer, lstm = train("tokenizer=char").tokenizer, compose(["tokenizer=char", "model=lstm"])
-    data = TrainingData(tokenizer, np.zeros(tokens, np.uint8), np.zeros(tokens // 18, np.uint8))
     work = []
     for seconds in 12, 20, 60, 600, 6000, 36_000:
         estimator = Auto.of(compose(["experiment=auto", f"trainer.max_seconds={seconds}"]))
-        estimator._test_to_valid = 1
+        estimator._held_out_share = 1 / 9
         with mock.patch.object(auto, "measured_flops", lambda: 1.5e11):
-            plan = estimator._plan(data, lstm)
+            plan = estimator._plan(tokenizer, np.zeros(tokens, np.uint8), lstm)
         work.append(plan["networks"] * plan.get("seconds", 0))
         assert work[-1] < seconds and plan.get("epochs", 0) <= estimator.max_epochs
     assert work == sorted(work) and work[0] < work[-1] and (work[0] or tokens > 20_000)

@@ -59,6 +59,7 @@ class Adaptive:
     parts: Sequence[StoredRun]
     settings: CacheSettings
     dynamic: bool
+    by_line: bool
     folder: Path
 
     @property
@@ -114,15 +115,11 @@ class Adaptive:
                 learner = DynamicModel(networks[i], scales, settings.dynamic_lr, settings.segment)
                 experts.append(ModelExpert(learner, [f"{name}, dynamic"]))
         size = sum(part.result["parameters"] for part in self.parts)
-        return GatedModel(experts, gate, vocab_size, counting.eos, self._by_line, size)
-
-    @property
-    def _by_line(self) -> bool:
-        return any(part.job.by_line for part in self.parts)
+        return GatedModel(experts, gate, vocab_size, counting.eos, self.by_line, size)
 
     def _counting(self, train: np.ndarray, letters: np.ndarray) -> CountingCaches:
         eos = self.parts[0].tokenizer.eos
-        return CountingCaches(self.settings.contexts, train, letters, eos, self._by_line)
+        return CountingCaches(self.settings.contexts, train, letters, eos, self.by_line)
 
     def _pretrained_gate(self, model: GatedModel, train: np.ndarray, letters: np.ndarray) -> Gate:
         cut = max(len(train) // 2, len(train) - PRETRAINING_TOKENS)

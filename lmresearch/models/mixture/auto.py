@@ -20,6 +20,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import write_json
 from lmresearch.support.job import Job
 from lmresearch.support.settings import Count, Positive, Rate, Share
+from lmresearch.tokenizers import Tokenizer
 lazy from lmresearch.models.mixture.adaptive import CacheSettings
 lazy from lmresearch.models.mixture.costs import Costs, LSTMSize, measured_flops
 
@@ -58,7 +59,7 @@ class Auto(Estimator):
     def resolve(cls, job: Job) -> Job:
         if not job["trainer"].settings["max_seconds"]:
             raise UserError("model=auto needs a budget, such as trainer.max_seconds=120.")
-        if any(key.partition(".")[0] == "tokenizer" for key in job.overridden):
+        if job.is_typed("tokenizer"):
             return job.changed("model", choose_tokenizer=False)
         return job
 
@@ -70,41 +71,46 @@ class Auto(Estimator):
         return super().unused_settings(job) | dict.fromkeys(chosen, "model=auto")
 
     def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
-        self._test_to_valid = len(corpus.test) / len(corpus.valid)
+        self._held_out_share = (len(corpus.valid) + len(corpus.test)) / len(corpus.train)
         is_short = len(corpus.train) <= self.char_bytes_per_second * self._budget
         tokenizer = [f"tokenizer={'char' if is_short else 'bpe'}"] * self.choose_tokenizer
         trainer = [f"trainer.{key}={self.job['trainer'].settings[key]}" for key in TRAINER_SETTINGS]
         trainer += [f"trainer.validation_tokens={VALIDATION_TOKENS}", "trainer.patience=null"]
         return [["model=ngram", *tokenizer], ["model=lstm", *trainer]]
 
+    def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
+        ngram, lstm = self.part_jobs
+        note(self._described(self._plan(tokenizer, train, lstm), tokenizer.vocab_size, ngram))
+        return {}
+
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
         ngram, lstm = self.part_jobs
         runs = [self.train_part(ngram)]
         if not (folder / PLAN).exists():
-            write_json(folder / PLAN, self._plan(data, lstm), sync=True)
+            write_json(folder / PLAN, self._plan(data.tokenizer, data.train, lstm), sync=True)
         plan = json.loads((folder / PLAN).read_bytes())
         note(choice := self._described(plan, data.tokenizer.vocab_size, ngram))
         for i in range(plan["networks"]):
             network = lstm.changed("model", width=plan["width"], dropout=plan["dropout"])
             network = network.changed("trainer", max_seconds=plan["seconds"])
             runs.append(self.train_part(replace(network, seed=lstm.seed + i)))
-        fitted = Mixture([], cache=True, dynamic=plan["dynamic"]).fit_runs(runs, folder, data)
+        fitted = self._mixture(plan).fit_runs(runs, folder, data)
         return fitted._replace(fields={**fitted.fields, "plan": plan, "choice": choice})
 
     def load(self, run: StoredRun) -> LanguageModel:
-        return Mixture([], cache=True, dynamic=run.result["plan"]["dynamic"]).load(run)
+        return self._mixture(run.result["plan"]).load(run)
 
-    def _plan(self, data: TrainingData, lstm: Job) -> dict[str, Any]:
+    def _mixture(self, plan: dict[str, Any]) -> Mixture:
+        mixture = Mixture([], cache=True, dynamic=plan["dynamic"])
+        mixture.job = self.job
+        return mixture
+
+    def _plan(self, tokenizer: Tokenizer, train: np.ndarray, lstm: Job) -> dict[str, Any]:
         """The networks that fit into what is left of the budget, once the mixing is allowed for."""
-        held_out = round(len(data.valid) * (1 + self._test_to_valid))
-        costs = Costs(
-            measured_flops(),
-            CacheSettings.of(data.tokenizer, data.train),
-            len(data.train),
-            held_out,
-        )
+        held_out = round(len(train) * self._held_out_share)
+        costs = Costs(measured_flops(), CacheSettings.of(tokenizer, train), len(train), held_out)
         left = self._budget - (time.monotonic() - self._began) - costs.caches_and_gate()
-        sizes = [LSTMSize.of(lstm["model"].settings, w, data.tokenizer.vocab_size) for w in WIDTHS]
+        sizes = [LSTMSize.of(lstm["model"].settings, w, tokenizer.vocab_size) for w in WIDTHS]
         plan = {"networks": 0, "dynamic": False}
         for networks in range(1, self.max_networks + 1):
             if each := self._plan_a_network(left / networks, sizes, costs):

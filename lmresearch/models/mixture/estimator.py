@@ -34,15 +34,15 @@ class Mixture(Estimator):
     cache: bool = False
     dynamic: bool = False
 
-    def __post_init__(self) -> None:
-        if self.dynamic and not self.cache:
-            raise UserError("Dynamic evaluation needs the gate. Add --cache, or model.cache=true.")
+    @classmethod
+    def resolve(cls, job: Job) -> Job:
+        return job.changed("model", cache=True) if job["model"].settings["dynamic"] else job
 
     def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
         if isinstance(self.parts, str) or len(self.parts) < (1 if self.cache else 2):
             raise UserError(
                 "model.parts must list the overrides of two parts, or of one with model.cache=true,"
-                " as in: \"model.parts=['model=ngram','model=lstm model.width=128']\""
+                " as in: \"model.parts=['model=ngram','model=lstm model.width=128']\". A run that lmresearch mix began is finished by the same command."
             )
         return [overrides.split() for overrides in self.parts]
 
@@ -65,7 +65,7 @@ class Mixture(Estimator):
         if self.cache:
             assert data
             settings = CacheSettings.of(data.tokenizer, data.train)
-            fitted = Adaptive(runs, settings, self.dynamic, folder).fit(data)
+            fitted = Adaptive(runs, settings, self.dynamic, self.job.by_line, folder).fit(data)
             note(
                 f"Note: this run stores {fitted.fields['caches']['stored_training_tokens']:,} "
                 f"training tokens in {CACHES}. Whoever has the run can read that text."
@@ -89,7 +89,7 @@ class Mixture(Estimator):
         if not self.cache:
             return MixtureModel(parts, run.result["weights"])
         settings = msgspec.convert(run.result["caches"], CacheSettings)
-        return Adaptive(parts, settings, self.dynamic, run.folder).load()
+        return Adaptive(parts, settings, self.dynamic, self.job.by_line, run.folder).load()
 
 
 def _with_fixed_weights(runs: Sequence[StoredRun]) -> Fitted:

@@ -29,7 +29,7 @@ class HiddenStateCache(Experts):
     feature_count = len(POWERS)
 
     def __post_init__(self) -> None:
-        self.names = [self.name, *["hidden states"] * len(POWERS)]
+        self.names = [self.name, *[f"{self.name}, hidden states"] * len(POWERS)]
 
     def _read(self, tokens: np.ndarray, by_line: bool) -> tuple[np.ndarray, np.ndarray]:
         """The network's probability of each token, and the unit vector that it predicted from."""
