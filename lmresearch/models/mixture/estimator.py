@@ -42,7 +42,8 @@ class Mixture(Estimator):
         if isinstance(self.parts, str) or len(self.parts) < (1 if self.cache else 2):
             raise UserError(
                 "model.parts must list the overrides of two parts, or of one with model.cache=true,"
-                " as in: \"model.parts=['model=ngram','model=lstm model.width=128']\". A run that lmresearch mix began is finished by the same command."
+                " as in: \"model.parts=['model=ngram','model=lstm model.width=128']\". "
+                "A run that lmresearch mix began is finished by the same command."
             )
         return [overrides.split() for overrides in self.parts]
 

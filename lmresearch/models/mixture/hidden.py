@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions, text_starts
 from lmresearch.support.kernels import kernel
-lazy from lmresearch.models.neural import NeuralModel
+
+if TYPE_CHECKING:  # a dataclass reads its annotations, which would import torch
+    from lmresearch.models.neural import NeuralModel
 
 POWERS = 16, 32, 64  # `_attend` reaches them by squaring
 LEAST_CLOSENESS = 0.3  # whose highest power a float32 still holds
