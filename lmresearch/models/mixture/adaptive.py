@@ -24,9 +24,9 @@ lazy from lmresearch.models.mixture.dynamic import DynamicModel, gradient_scales
 CACHES, GATE, SCALES = "caches.safetensors", "gate.safetensors", "gradients-{}.safetensors"
 # Validation text may be too short to teach a gate much, so it first learns from the end of the
 # training text, with the counting caches alone: a model has already seen that text.
-PRETRAINING_TOKENS, PRETRAINING_HISTORY = 1 << 18, 1 << 21
-PRETRAINING = Training(epochs=2, lr=0.01, weight_decay=0.1, max_steps=1000)
-FINE_TUNING = Training(epochs=3, lr=0.002, weight_decay=0.1, max_steps=800)
+PRETRAINING_TOKENS, PRETRAINING_HISTORY = 1 << 19, 1 << 21
+PRETRAINING = Training(epochs=3, lr=0.01, weight_decay=0.1, max_steps=3000)
+FINE_TUNING = Training(epochs=5, lr=0.002, weight_decay=0.1, max_steps=1500)
 MODEL_LOGIT = 2.0  # at the start; every cache has 0
 
 

@@ -40,6 +40,7 @@ class Auto(Estimator):
 
     choose_tokenizer: bool
     char_bytes_per_second: Positive
+    char_order: Count
     tokens_per_weight: Positive
     weights_per_token: Positive
     max_epochs: Positive
@@ -73,10 +74,13 @@ class Auto(Estimator):
     def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
         self._held_out_share = (len(corpus.valid) + len(corpus.test)) / len(corpus.train)
         is_short = len(corpus.train) <= self.char_bytes_per_second * self._budget
-        tokenizer = [f"tokenizer={'char' if is_short else 'bpe'}"] * self.choose_tokenizer
+        ngram = ["model=ngram", f"model.across_lines={not self.job.by_line}"]
+        if self.choose_tokenizer:
+            char = ["tokenizer=char", f"model.order={self.char_order}"]
+            ngram += char if is_short else ["tokenizer=bpe"]
         trainer = [f"trainer.{key}={self.job['trainer'].settings[key]}" for key in TRAINER_SETTINGS]
         trainer += [f"trainer.validation_tokens={VALIDATION_TOKENS}", "trainer.patience=null"]
-        return [["model=ngram", *tokenizer], ["model=lstm", *trainer]]
+        return [ngram, ["model=lstm", *trainer]]
 
     def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
         ngram, lstm = self.part_jobs
