@@ -3,12 +3,13 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import NEURAL, TINY, options
+from helpers import NEURAL, TINY, encoded, options, prose
 from torch.utils._pytree import tree_leaves
 
 import lmresearch
 from lmresearch import UserError
 from lmresearch.config.compose import compose
+from lmresearch.models.contract import check_contract
 from lmresearch.models.neural import Body, Network, NeuralModel, SampledHead
 from lmresearch.models.neural.spans import rows
 from lmresearch.models.neural.torch_state import tf32
@@ -87,6 +88,14 @@ def test_cuda_checkpoints_move_to_the_cpu_and_back(train, name):
             run.folder, [f"trainer.device={place}", f"trainer.max_steps={steps}"]
         )
         assert run.result["steps"] == steps
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["lstm", "transformer"])
+def test_cuda_caches_and_dynamic_evaluation_keep_the_contract(train, tmp_path, name):
+    run = lmresearch.mix(train(f"model={name}", *CUDA), tmp_path, dynamic=True)
+    tokens = encoded(run.tokenizer, prose(10, seed=1))
+    assert max(distance for _, distance in check_contract(run.model, tokens)) < 1e-3
 
 
 @needs_gpu
