@@ -6,12 +6,15 @@ import platform
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 lazy import resource
+
+lazy from threadpoolctl import ThreadpoolController
 
 from lmresearch.support.errors import UserError
 
@@ -52,6 +55,19 @@ def parallel_map[Item, Result](
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def on_own_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
+    """`parallel_map` for small matrix products, for which NumPy's own threads do not pay."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return [*parallel_map(function, items)]
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def memory_bytes() -> float:

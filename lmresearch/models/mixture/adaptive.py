@@ -10,13 +10,20 @@ import numpy as np
 from lmresearch.models.estimator import Fitted, StoredRun, TrainingData
 from lmresearch.models.mixture.contexts import letters_of
 from lmresearch.models.mixture.counting import CountingCaches
-from lmresearch.models.mixture.experts import ABSENT, Experts, ModelExpert, Predictions, text_starts
+from lmresearch.models.mixture.experts import (
+    ABSENT,
+    Experts,
+    ModelExpert,
+    Predictions,
+    side_by_side,
+    text_starts,
+)
 from lmresearch.models.mixture.gate import Gate, Training
 from lmresearch.models.mixture.gated import GatedModel, blocks, with_recent_bits
 from lmresearch.models.mixture.hidden import HiddenStateCache
 from lmresearch.support.files import load_arrays, save_arrays
 from lmresearch.support.job import Job
-from lmresearch.support.machine import parallel_map
+from lmresearch.support.machine import on_own_threads
 from lmresearch.support.settings import Count, Positive
 from lmresearch.tokenizers import Tokenizer
 lazy from lmresearch.models.mixture.dynamic import DynamicModel, gradient_scales
@@ -76,10 +83,12 @@ class Adaptive:
 
         model = self._model(gate=None)
         first, *others = blocks(data.valid, model.eos, model.by_line)
-        valid = model.predict(first, model.by_line)
+        valid = side_by_side(model.predict(first, model.by_line))
         start = self._pretrained_gate(model, train, letters)
         halves = [valid.rows(slice(len(first) // 2)), valid.rows(slice(len(first) // 2, None))]
-        *gates, gate = parallel_map(lambda rows: start.trained(rows, FINE_TUNING), [*halves, valid])
+        gate, *gates = on_own_threads(
+            lambda rows: start.trained(rows, FINE_TUNING), [valid, *halves]
+        )
         model = replace(model, gate=gate)
         save_arrays(self.folder / GATE, gate._asdict())
 
@@ -129,6 +138,6 @@ class Adaptive:
             p = np.full((len(text), len(experts.names)), ABSENT, np.float32)
             each.append(Predictions(p, np.zeros((len(text), experts.feature_count), np.uint8)))
             logits += [MODEL_LOGIT, *[0] * (len(experts.names) - 1)]
-        rows = with_recent_bits(each, text_starts(text, model.eos, model.by_line))
+        rows = side_by_side(with_recent_bits(each, text_starts(text, model.eos, model.by_line)))
         logits = [0] * len(model.experts[0].names) + logits
         return Gate.initial(rows.features.mean(0), np.array(logits)).trained(rows, PRETRAINING)

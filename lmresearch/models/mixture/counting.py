@@ -1,6 +1,6 @@
 """Caches that count what has followed a context, in the training text and in the text so far."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from lmresearch.models.mixture.contexts import CONTEXTS, PRIME, Context, Stream
 from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions, text_starts
 from lmresearch.support.kernels import frozen, int64, kernel
-from lmresearch.support.machine import parallel_map
+from lmresearch.support.machine import parallel_map, thread_count
 
 # An entry is a hash of a key above a position, so sorting puts a context's occurrences in order.
 POSITION_BITS = 26
 POSITION = (1 << POSITION_BITS) - 1
 EXPERTS, FEATURES = ["counts", "recent counts", "latest"], 8  # of each context
+THREAD_TOKENS = 1 << 13  # fewer are not worth a thread
 
 
 class CountingCaches(Experts):
@@ -43,46 +44,52 @@ class CountingCaches(Experts):
         return entries
 
     @cached_property
-    def _indexes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each context: its sorted entries in the training tokens that it covers, and those."""
+    def _indexes(self) -> list[np.ndarray]:
+        """For each context, the sorted entries of the training text, with tokens for positions."""
 
-        def index(context: Context) -> tuple[np.ndarray, np.ndarray]:
+        def index(context: Context) -> np.ndarray:
             covered = self.train[-context.reach :]
-            return self._sorted_entries(context, covered, self._by_line), covered
+            return _with_tokens(self._sorted_entries(context, covered, self._by_line), covered)
 
         return [*parallel_map(index, self.contexts)]
 
     def score(self, tokens: np.ndarray, by_line: bool) -> Predictions:
-        entries = parallel_map(lambda c: self._sorted_entries(c, tokens, by_line), self.contexts)
+        entries = [*parallel_map(lambda c: self._sorted_entries(c, tokens, by_line), self.contexts)]
         return self._predict(entries, tokens, text_starts(tokens, self.eos, by_line))
 
-    def _predict(self, entries: Any, tokens: np.ndarray, starts: np.ndarray) -> Predictions:
-        """At the positions from `len(tokens) - len(starts)` on."""
-        shape, vocab_size = (len(self.contexts), len(starts)), len(self.letters)
-        p = np.full((*shape, len(EXPERTS)), ABSENT, np.float32)
-        features, matches = (
-            np.zeros((*shape, FEATURES), np.uint8),
-            np.full(len(starts), -1, np.int32),
-        )
-        text = tokens.astype(np.int32), starts, matches
-        for i, (own, index) in enumerate(zip(entries, self._indexes, strict=True)):
-            _count(*index, own, *text, vocab_size, self.contexts[i].decay, p[i], features[i])
-        longest = np.where(matches < 0, ABSENT, matches == tokens[len(tokens) - len(starts) :])
-        columns = longest, _by_position(p), np.full(len(starts), 1 / vocab_size)
-        p = np.concatenate([x.reshape(len(starts), -1) for x in columns], 1, dtype=np.float32)
-        return Predictions(p, _by_position(features))
+    def _predict(
+        self, entries: list[np.ndarray], tokens: np.ndarray, starts: np.ndarray
+    ) -> Predictions:
+        """At the last `len(starts)` positions, given each context's sorted entries."""
+        size, vocab_size = len(starts), len(self.letters)
+        p = np.empty((size, len(self.names)), np.float32)
+        features = np.empty((size, self.feature_count), np.uint8)
+        # Each context is counted in small arrays of its own, since it writes all over them.
+        own_p = np.full((len(entries), size, len(EXPERTS)), ABSENT, np.float32)
+        own_features = np.zeros((len(entries), size, FEATURES), np.uint8)
+        matches = np.full(size, -1, np.int32)
+        text = tokens.astype(np.int32), starts, matches, vocab_size
+        for i, context in enumerate(self.contexts):
+            outputs = own_p[i], own_features[i]
+            count = partial(_count, self._indexes[i], *text, context.decay, *outputs)
+            list(parallel_map(count, _by_key(entries[i])))
+        _by_position(own_p, p, 1)
+        _by_position(own_features, features, 0)
+        p[:, 0] = np.where(matches < 0, ABSENT, matches == tokens[len(tokens) - size :])
+        p[:, -1] = 1 / vocab_size
+        return Predictions(p, features)
 
     def step(self, text: np.ndarray, unread: int, state: Any) -> tuple[Predictions, None]:
         tokens, vocab_size = np.append(text, self.eos), len(self.letters)  # any target will do
         p, occurrences = np.zeros((len(self.names), vocab_size), np.float32), []
         p[-1] = 1 / vocab_size
         for i, context in enumerate(self.contexts):
-            entries, (index, train) = self._entries(context, tokens, False), self._indexes[i]
+            entries, index = self._entries(context, tokens, False), self._indexes[i]
             lowest = entries[-1] & ~POSITION
             occurrences.append(entries[entries & ~POSITION == lowest])
-            first, end = index.searchsorted([lowest, lowest | POSITION])
+            first, end = index.searchsorted(lowest), index.searchsorted(lowest | POSITION, "right")
             local = tokens[occurrences[-1][:-1] & POSITION]
-            seen = np.append(train[index[first:end] & POSITION], local)
+            seen = np.append(index[first:end] & POSITION, local)
             recency = context.decay ** np.arange(len(local))[::-1]
             continuations = (seen, None), (local, recency), (seen[-1:], None)
             for row, (ids, weights) in enumerate(continuations, 1 + i * len(EXPERTS)):
@@ -95,11 +102,28 @@ class CountingCaches(Experts):
         return Predictions(p.T, features), None
 
 
-def _by_position(array: np.ndarray) -> np.ndarray:
-    """From (contexts, positions, n) to (positions, contexts * n), moving n values at a time."""
-    contexts, positions, n = array.shape
-    records = array.view(f"V{n * array.itemsize}")[:, :, 0]
-    return np.ascontiguousarray(records.T).view(array.dtype).reshape(positions, contexts * n)
+def _by_key(entries: np.ndarray) -> list[np.ndarray]:
+    """Sorted entries, in a part for each thread. No key is in two parts."""
+    parts = min(thread_count(), 1 + len(entries) // THREAD_TOKENS)
+    middles = entries[np.arange(1, parts) * len(entries) // parts]
+    return np.split(entries, entries.searchsorted(middles & ~POSITION))
+
+
+@kernel
+def _by_position(source: np.ndarray, out: np.ndarray, offset: int) -> None:
+    """From (contexts, positions, n) to `out` (positions, offset + contexts * n)."""
+    contexts, positions, n = source.shape
+    for t in range(positions):
+        for i in range(contexts):
+            for j in range(n):
+                out[t, np.uint64(offset + i * n + j)] = source[i, t, j]
+
+
+@kernel
+def _with_tokens(entries: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+    for i, entry in enumerate(entries):
+        entries[i] = entry & ~POSITION | tokens[entry & POSITION]
+    return entries
 
 
 @kernel
@@ -131,8 +155,6 @@ def _first_from(index: np.ndarray, low: int, entry: int) -> int:
 @kernel
 def _count(
     index: np.ndarray,
-    train: np.ndarray,
-    entries: np.ndarray,
     tokens: np.ndarray,
     starts: np.ndarray,
     matches: np.ndarray,
@@ -140,6 +162,7 @@ def _count(
     decay: float,
     p: np.ndarray,
     features: np.ndarray,
+    entries: np.ndarray,
 ) -> None:
     """Fill in one context's `p` and `features`, going through each key's occurrences in order.
 
@@ -156,7 +179,7 @@ def _count(
         j = _first_from(index, j, key << POSITION_BITS)
         train_total, train_distinct, train_run, train_latest = 0, 0, 0, int64(-1)
         while j < len(index) and index[j] >> POSITION_BITS == key:
-            token = int64(train[index[j] & POSITION])
+            token = index[j] & POSITION
             if not in_train[token]:
                 seen_in_train[train_distinct] = token
                 train_distinct += 1

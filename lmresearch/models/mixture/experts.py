@@ -1,7 +1,7 @@
 """Experts: the distributions that a gate weighs. A model is one, and so is each cache."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,9 +23,8 @@ class Predictions(NamedTuple):
         return Predictions(self.probabilities[chosen], self.features[chosen])
 
 
-def side_by_side(each: Sequence[Predictions], more_features: np.ndarray) -> Predictions:
-    probabilities, features = zip(*each, strict=True)
-    return Predictions(np.hstack(probabilities), np.hstack([*features, more_features]))
+def side_by_side(each: Iterable[Predictions]) -> Predictions:
+    return Predictions(*map(np.hstack, zip(*each, strict=True)))
 
 
 def text_starts(tokens: np.ndarray, eos: int, by_line: bool) -> np.ndarray:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmresearch.models.mixture.experts import UNIT, Predictions
+from lmresearch.models.mixture.experts import UNIT, Predictions, side_by_side
+from lmresearch.support.machine import on_own_threads
 
-WIDTH, CHUNK_ROWS = 64, 2048
+WIDTH, CHUNK_ROWS = 64, 1024
 BETAS = 0.9, 0.99  # of AdamW
 LOGIT_RANGE = 40  # no expert that is present gets a weight below e^-40
 
@@ -54,12 +55,15 @@ class Gate(NamedTuple):
         """From (positions, features) and bool (positions, experts) to rows that sum to 1."""
         return self._forward(features, present)[-1]
 
-    def log2_probabilities(self, predictions: Predictions) -> np.ndarray:
-        mixed = np.empty(len(predictions.features))
-        for start in range(0, len(mixed), CHUNK_ROWS):
-            p, features = predictions.rows(rows := slice(start, start + CHUNK_ROWS))
-            mixed[rows] = np.einsum("pe,pe->p", self.weights(features, p >= 0), p)
-        return np.log2(mixed.clip(max=1))
+    def log2_probabilities(self, *each: Predictions) -> np.ndarray:
+        """Of each target, given the predictions of all the experts."""
+
+        def mixed(start: int) -> np.ndarray:
+            p, features = side_by_side(one.rows(slice(start, start + CHUNK_ROWS)) for one in each)
+            return np.einsum("pe,pe->p", self.weights(features, p >= 0), p)
+
+        chunks = on_own_threads(mixed, range(0, len(each[0].features), CHUNK_ROWS))
+        return np.log2(np.concatenate([np.zeros(0), *chunks]).clip(max=1))
 
     def gradients(self, batch: Predictions) -> list[np.ndarray]:
         """Of the mean of -ln P(target), for each array after `mean`."""

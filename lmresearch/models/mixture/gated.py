@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,9 +36,14 @@ class DecodingState(NamedTuple):
     )  # and that it gives to what may follow, (vocab_size, len(states))
 
 
-def with_recent_bits(each: Sequence[Predictions], starts: np.ndarray) -> Predictions:
+def with_recent_bits(each: Sequence[Predictions], starts: np.ndarray) -> list[Predictions]:
     """What the gate is given, from what each of the `Experts` scored. See `text_starts`."""
-    return side_by_side(each, _recent_bits(_first_of_each(each), starts))
+    return [
+        *each,
+        Predictions(
+            np.zeros((len(starts), 0), np.float32), _recent_bits(_first_of_each(each), starts)
+        ),
+    ]
 
 
 def _first_of_each(each: Sequence[Predictions]) -> np.ndarray:
@@ -84,9 +90,9 @@ class GatedModel(LanguageModel):
             raise ValueError(f"token ids must lie between 0 and {self.vocab_size - 1}")
         by_line = by_line or self.by_line
         each = (self.predict(block, by_line) for block in blocks(tokens, self.eos, by_line))
-        return np.concatenate([np.zeros(0), *map(self.gate.log2_probabilities, each)])
+        return np.concatenate([np.zeros(0), *starmap(self.gate.log2_probabilities, each)])
 
-    def predict(self, block: np.ndarray, by_line: bool) -> Predictions:
+    def predict(self, block: np.ndarray, by_line: bool) -> list[Predictions]:
         each = [experts.score(block, by_line) for experts in self.experts]
         return with_recent_bits(each, text_starts(block, self.eos, by_line))
 
@@ -121,7 +127,8 @@ class GatedModel(LanguageModel):
         recent = _recent_bits(
             np.vstack([text_probabilities, next_probabilities[:1]]), np.zeros(len(text) + 1, int)
         )
-        p, features = side_by_side(each, recent[-1:])
+        p, features = side_by_side(each)
+        features = np.hstack([features, recent[-1:]])
         mixed = p @ self.gate.weights(features, p[:1] != ABSENT)[0]
         return mixed.astype(np.float64), DecodingState(
             text, after, text_probabilities, next_probabilities

@@ -8,6 +8,7 @@ import numpy as np
 
 from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions, text_starts
 from lmresearch.support.kernels import kernel
+from lmresearch.support.machine import on_own_threads
 
 if TYPE_CHECKING:  # a dataclass reads its annotations, which would import torch
     from lmresearch.models.neural import NeuralModel
@@ -43,10 +44,13 @@ class HiddenStateCache(Experts):
         starts = text_starts(tokens, self.model.eos, by_line)
         oldest, ids = np.maximum(starts, np.arange(len(tokens)) - self.window), tokens.astype("i4")
         p, features = _empty(len(tokens), len(tokens))
-        for start in range(0, len(tokens), QUERIES):
+
+        def attend(start: int) -> None:
             now, cached = slice(start, start + QUERIES), slice(oldest[start], start + QUERIES)
             cosines = hidden[now] @ hidden[cached].T
             _attend(cosines, ids[cached], oldest[now] - oldest[start], p[now], features[now])
+
+        on_own_threads(attend, range(0, len(tokens), QUERIES))
         return Predictions(np.column_stack([own.astype(np.float32), p]), features)
 
     def step(self, text: np.ndarray, unread: int, state: Any) -> tuple[Predictions, Any]:
