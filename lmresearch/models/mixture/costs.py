@@ -16,7 +16,8 @@ TRAINING_SHARE, SCORING_SHARE, DYNAMIC_SHARE = 0.5, 0.5, 0.15  # of a large prod
 SAMPLED_WORDS = 1500  # about how many logits the sampled head computes
 # As the FLOPs that a large product would do in the same time.
 STARTING_FLOPS = 3e11  # of a network's run
-GATE_FLOPS = 1e6  # for each token that the gate is fitted on
+FINISHING_FLOPS = 4e11  # of the mixture's: its sample, its files, and starting Python
+GATE_FLOPS = 1.3e6  # for each token that the gate is fitted on
 INDEXING_FLOPS, COUNTING_FLOPS = 3e3, 1.5e4  # for each token and context
 UPDATING_FLOPS = 500  # for each weight and segment, in dynamic evaluation
 
@@ -79,4 +80,4 @@ class Costs:
         counted = len(contexts) * (self.held_out + pretraining)
         learnt = pretraining + 2 * min(self.held_out // 2, PRETRAINING_TOKENS // 2)
         total = GATE_FLOPS * learnt + INDEXING_FLOPS * indexed + COUNTING_FLOPS * counted
-        return total / self.flops
+        return (total + FINISHING_FLOPS) / self.flops
