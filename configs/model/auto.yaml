@@ -1,6 +1,8 @@
 _target_: lmresearch.models.mixture.Auto
 choose_tokenizer: true  # false if the command line has a tokenizer setting
-char_bytes_per_second: 70000  # of the budget: a longer training text gets BPE
+# A training text gets BPE if it is longer than either of these.
+char_bytes_per_second: 70000  # of the budget
+most_char_bytes: 20000000
 char_order: 10  # of the n-gram, where characters are chosen
 # An LSTM is as wide as both of these allow.
 tokens_per_weight: 12  # that it has time to train on

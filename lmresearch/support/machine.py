@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -61,8 +61,13 @@ def on_own_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
     """`parallel_map` for small matrix products, for which NumPy's own threads do not pay."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         return [*parallel_map(function, items)]
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """Inside this block, NumPy's matrix products stay on the thread that calls them."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

@@ -129,7 +129,7 @@ def test_a_larger_budget_gets_more_of_a_model_and_no_plan_exceeds_its_budget(tra
     for seconds in 12, 20, 60, 600, 6000, 36_000:
         estimator = Auto.of(compose(["experiment=auto", f"trainer.max_seconds={seconds}"]))
         estimator._held_out_share = 1 / 9
-        with mock.patch.object(auto, "measured_flops", lambda: 1.5e11):
+        with mock.patch.object(auto, "measured_flops", lambda: 1e11):
             plan = estimator._plan(tokenizer, np.zeros(tokens, np.uint8), lstm)
         work.append(plan["networks"] * plan.get("seconds", 0))
         assert work[-1] < seconds and plan.get("epochs", 0) <= estimator.max_epochs

@@ -47,6 +47,15 @@ def test_a_stored_run_gives_its_stored_score_and_can_be_used(version, name):
     assert run.sample("The", 5, seed=0).startswith("The") and "cat" in run.lexicon.words
 
 
+@pytest.mark.parametrize("name", ["auto", "caches"])
+def test_a_stored_adaptive_run_gives_its_stored_bits(name):
+    """Between them they have both lists of contexts, hidden states and dynamic evaluation."""
+    run = lmresearch.load(STORED / "format-2-adaptive" / name)
+    bits = run.score_text(run.reader().text(CORPUS / "test.txt", "FILE")).token_bits
+    assert bits == pytest.approx(run.stored_bits["test.token_bits"], abs=1e-3)
+    assert run.sample("The", 5, seed=0).startswith("The")
+
+
 def test_an_interrupted_run_ends_as_its_unbroken_twin_did(stored):
     run = lmresearch.resume(stored / "lstm-interrupted", [f"data.path={CORPUS}"])
     twin = lmresearch.load(stored / "lstm").result

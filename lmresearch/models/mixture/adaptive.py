@@ -35,6 +35,7 @@ PRETRAINING_TOKENS, PRETRAINING_HISTORY = 1 << 19, 1 << 21
 PRETRAINING = Training(epochs=3, lr=0.01, weight_decay=0.1, max_steps=3000)
 FINE_TUNING = Training(epochs=5, lr=0.002, weight_decay=0.1, max_steps=1500)
 MODEL_LOGIT = 2.0  # at the start; every cache has 0
+REPORTED_ROWS = 1 << 16  # over which the gate's mean weights are taken
 
 
 def is_network(job: Job) -> bool:
@@ -95,7 +96,8 @@ class Adaptive:
         held_out = [*map(Gate.log2_probabilities, reversed(gates), halves, strict=True)]
         bits = -np.concatenate([*held_out, *map(model.log2_probabilities, others)])
         caches = asdict(self.settings) | {"stored_training_tokens": len(train)}
-        fields = {"caches": caches, "gate_weights": model.mean_weights(valid)}
+        sample = valid.rows(slice(None, None, 1 + len(first) // REPORTED_ROWS))
+        fields = {"caches": caches, "gate_weights": model.mean_weights(sample)}
         return Fitted(model, fields, token_bits={"valid": bits})
 
     def load(self) -> GatedModel:
@@ -103,11 +105,8 @@ class Adaptive:
 
     def _model(self, gate: Any) -> GatedModel:
         stored, networks = load_arrays(self.folder / CACHES), self._networks
-        train, letters, vocab_size = (
-            stored["train"],
-            stored["letters"],
-            self.parts[0].tokenizer.vocab_size,
-        )
+        train, letters = stored["train"], stored["letters"]
+        vocab_size = self.parts[0].tokenizer.vocab_size
         # The kernels check no bounds.
         if letters.shape != (vocab_size,) or not 0 <= train.min() <= train.max() < vocab_size:
             raise ValueError(f"{CACHES} does not fit the vocabulary")

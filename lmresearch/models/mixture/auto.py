@@ -40,6 +40,7 @@ class Auto(Estimator):
 
     choose_tokenizer: bool
     char_bytes_per_second: Positive
+    most_char_bytes: Count
     char_order: Count
     tokens_per_weight: Positive
     weights_per_token: Positive
@@ -66,20 +67,18 @@ class Auto(Estimator):
 
     @classmethod
     def unused_settings(cls, job: Job) -> dict[str, str]:
-        chosen = [
-            f"trainer.{key}" for key in job["trainer"].settings if key not in TRAINER_SETTINGS
-        ]
-        return super().unused_settings(job) | dict.fromkeys(chosen, "model=auto")
+        chosen = job["trainer"].settings.keys() - {*TRAINER_SETTINGS}
+        return super().unused_settings(job) | {f"trainer.{key}": "model=auto" for key in chosen}
 
     def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
         self._held_out_share = (len(corpus.valid) + len(corpus.test)) / len(corpus.train)
-        is_short = len(corpus.train) <= self.char_bytes_per_second * self._budget
+        char_bytes = min(self.char_bytes_per_second * self._budget, self.most_char_bytes)
         ngram = ["model=ngram", f"model.across_lines={not self.job.by_line}"]
         if self.choose_tokenizer:
             char = ["tokenizer=char", f"model.order={self.char_order}"]
-            ngram += char if is_short else ["tokenizer=bpe"]
+            ngram += char if len(corpus.train) <= char_bytes else ["tokenizer=bpe"]
         trainer = [f"trainer.{key}={self.job['trainer'].settings[key]}" for key in TRAINER_SETTINGS]
-        trainer += [f"trainer.validation_tokens={VALIDATION_TOKENS}", "trainer.patience=null"]
+        trainer += [f"trainer.validation_tokens={VALIDATION_TOKENS}"]
         return [ngram, ["model=lstm", *trainer]]
 
     def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
@@ -133,14 +132,10 @@ class Auto(Estimator):
             training = seconds - costs.scoring(size, VALIDATIONS * VALIDATION_TOKENS)
             training -= dynamic * costs.dynamic_evaluation(size)
             tokens, weights = training / costs.training_a_token(size), size.weights(words=0)
-            most_weights = min(
-                tokens / self.tokens_per_weight, costs.train * self.weights_per_token
-            )
-            if (
-                training < self.least_training_share * seconds
-                or seconds <= 0
-                or (plan and weights > most_weights)
-            ):
+            has_time = training > self.least_training_share * seconds > 0
+            has_steps = weights * self.tokens_per_weight <= tokens
+            has_text = weights <= self.weights_per_token * costs.train
+            if not has_time or (plan and not (has_steps and has_text)):
                 break
             epochs = min(tokens / costs.train, self.max_epochs)
             points, rates = zip(*sorted(self.dropout_by_epochs), strict=True)

@@ -1,6 +1,6 @@
 """How long the steps of `model=auto` will take, from their arithmetic and this machine's speed.
 
-The shares of the speed are from profiles of whole runs. A GPU makes the estimates too long.
+The constants are from profiles on one and two threads. A GPU makes the estimates too long.
 """
 
 import time
@@ -11,25 +11,30 @@ import numpy as np
 
 from lmresearch.models.mixture.adaptive import PRETRAINING_TOKENS, CacheSettings
 from lmresearch.models.mixture.contexts import CONTEXTS
+from lmresearch.support.machine import MAX_THREADS, one_blas_thread, thread_count
 
-TRAINING_SHARE, SCORING_SHARE, DYNAMIC_SHARE = 0.5, 0.5, 0.15  # of a large product's FLOP/s
+PRODUCT_SHARE, DYNAMIC_SHARE = 0.6, 0.35  # of a large product's FLOP/s, that a network reaches
+THREAD_POWER = 0.75  # n threads are as fast as one times n to this power
 SAMPLED_WORDS = 1500  # about how many logits the sampled head computes
-# As the FLOPs that a large product would do in the same time.
-STARTING_FLOPS = 3e11  # of a network's run
-FINISHING_FLOPS = 4e11  # of the mixture's: its sample, its files, and starting Python
-GATE_FLOPS = 1.3e6  # for each token that the gate is fitted on
-INDEXING_FLOPS, COUNTING_FLOPS = 3e3, 1.5e4  # for each token and context
-UPDATING_FLOPS = 500  # for each weight and segment, in dynamic evaluation
+# Other work, as the FLOPs that a large product would do in the same time.
+STARTING_FLOPS = 1.5e11  # of a network's run
+FINISHING_FLOPS = 2e11  # of the mixture's: its sample, its files, and starting Python
+GATE_FLOPS = 5.5e5  # for each token that a gate is fitted on
+INDEXING_FLOPS, COUNTING_FLOPS = 3e3, 1.4e4  # for each token and context
+UPDATING_FLOPS = 150  # for each weight and segment, in dynamic evaluation
 
 
 def measured_flops() -> float:
-    """FLOP/s in a large float32 product: the median try, since the machine may be shared."""
-    matrix, seconds = np.ones((1024, 1024), np.float32), []
-    for _ in range(7):
+    """One thread's FLOP/s in a large float32 product. It is a median: the machine may be shared."""
+    matrix = np.ones((768, 768), np.float32)
+
+    def seconds() -> float:
         began = time.perf_counter()
         matrix @ matrix
-        seconds.append(time.perf_counter() - began)
-    return 2 * len(matrix) ** 3 / float(np.median(seconds))
+        return time.perf_counter() - began
+
+    with one_blas_thread():
+        return 2 * len(matrix) ** 3 / float(np.median([seconds() for _ in range(15)]))
 
 
 @dataclass
@@ -55,29 +60,32 @@ class LSTMSize:
 class Costs:
     """In seconds. `held_out` counts the validation and the test tokens."""
 
-    flops: float
+    flops: float  # of one thread
     settings: CacheSettings
     train: int
     held_out: int
 
+    def _seconds(self, serial: float = 0, parallel: float = 0) -> float:
+        return (serial + parallel / min(thread_count(), MAX_THREADS) ** THREAD_POWER) / self.flops
+
     def training_a_token(self, size: LSTMSize) -> float:
-        return 6 * size.weights(SAMPLED_WORDS) / (TRAINING_SHARE * self.flops)
+        return self._seconds(parallel=6 * size.weights(SAMPLED_WORDS) / PRODUCT_SHARE)
 
     def scoring(self, size: LSTMSize, validated: int) -> float:
         """All that a network costs beside its training steps, in its own run and in the mixture."""
         scored = 2 * size.weights(size.vocab_size) * (2 * self.held_out + validated)
         cached = 2 * size.width * self.settings.window * self.held_out
-        return (STARTING_FLOPS + (scored + cached) / SCORING_SHARE) / self.flops
+        return self._seconds(STARTING_FLOPS, (scored + cached) / PRODUCT_SHARE)
 
     def dynamic_evaluation(self, size: LSTMSize) -> float:
         per_weight = 6 / DYNAMIC_SHARE + UPDATING_FLOPS / self.settings.segment
-        return per_weight * size.weights(size.vocab_size) * self.held_out / self.flops
+        return self._seconds(per_weight * size.weights(size.vocab_size) * self.held_out)
 
     def caches_and_gate(self) -> float:
         contexts = CONTEXTS[self.settings.contexts]
         indexed = sum(min(self.train, context.reach) for context in contexts)
         pretraining = min(self.train // 2, PRETRAINING_TOKENS)
         counted = len(contexts) * (self.held_out + pretraining)
-        learnt = pretraining + 2 * min(self.held_out // 2, PRETRAINING_TOKENS // 2)
-        total = GATE_FLOPS * learnt + INDEXING_FLOPS * indexed + COUNTING_FLOPS * counted
-        return (total + FINISHING_FLOPS) / self.flops
+        learnt = pretraining + min(self.held_out, PRETRAINING_TOKENS)
+        serial = FINISHING_FLOPS + GATE_FLOPS * learnt
+        return self._seconds(serial, INDEXING_FLOPS * indexed + COUNTING_FLOPS * counted)

@@ -18,8 +18,8 @@ from lmresearch.models.neural.spans import line_spans, rows
 from lmresearch.models.neural.torch_state import tf32
 from lmresearch.support.console import progress_bar
 
-MAX_CHANGE = 0.02  # of a weight in one update. A rare word's gradient can be far above its usual
-FORGETTING = 5e-5  # the share of its distance to the trained weights that a weight loses each token
+MAX_CHANGE = 0.1  # of a weight in one update. A rare word's gradient can be far above its usual
+FORGETTING = 2e-4  # the share of its distance to the trained weights that a weight loses each token
 SAMPLE_BATCHES, SAMPLE_ROWS, SAMPLE_LENGTH = 32, 16, 32  # from which `gradient_scales` estimates
 PROGRESS_SEGMENTS = 200  # a longer text shows its progress
 

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lmresearch.models.mixture import contexts, dynamic
+from lmresearch.models.mixture import contexts, counting, dynamic
 from lmresearch.models.mixture.contexts import CONTEXTS, Context, Stream, letters_of
 from lmresearch.models.mixture.counting import CountingCaches
 from lmresearch.models.mixture.experts import ABSENT, Predictions
@@ -48,6 +48,15 @@ def test_the_counts_are_those_of_a_search_through_the_text(train, text, length, 
         counts = Counter(seen)[target] / len(seen) if seen else ABSENT
         recent = sum(ages) / (2 - 2 * 0.5 ** len(local)) if local else ABSENT
         assert found[t] == pytest.approx([latest, counts, recent, latest, 1 / 9], abs=1e-6)
+
+
+def test_threads_change_no_count(monkeypatch):
+    train, text = np.random.default_rng(0).integers(9, size=(2, 3000))
+    caches = CountingCaches("characters", train, LETTERS, 0, False)
+    expected = caches.score(text, True)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setattr(counting, "THREAD_TOKENS", 100)
+    assert all(map(np.array_equal, caches.score(text, True), expected, strict=True))
 
 
 def test_recent_counts_stay_exact_through_a_long_text():

@@ -1,0 +1,42 @@
+format_version: 2
+choices:
+  data: text
+  tokenizer: char
+  model: ngram
+  smoothing: modified_kneser_ney
+data:
+  _target_: lmresearch.corpus.UserText
+  context: stream
+  train_fraction: 1.0
+  path: /corpus
+  valid_path: null
+  test_path: null
+  field: null
+  encoding: utf-8
+  tidy: true
+  markers: false
+  detect: true
+  split: spread
+tokenizer:
+  _target_: lmresearch.tokenizers.Char
+  vocab_size: null
+  fit_bytes: 200000000
+model:
+  _target_: lmresearch.models.ngram.NGram
+  order: 3
+  across_lines: true
+  min_counts: 1
+smoothing:
+  _target_: lmresearch.models.ngram.ModifiedKneserNey
+  discounts: auto
+name: null
+author: null
+tags: []
+seed: 0
+target_parameters: null
+metrics: []
+dry_run: false
+output_dir: /runs
+unused:
+- seed
+- target_parameters
