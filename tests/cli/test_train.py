@@ -67,7 +67,7 @@ def test_ordinary_names_work(job, text_file, tmp_path, monkeypatch, name, flags)
     [
         ("data.path=missing.txt", "does not exist"),
         ("data.path=null", "data.path=FILE"),
-        ("model=lsmt", "Choose from: arpa, dan"),
+        ("model=lsmt", "Choose from: arpa, auto, dan"),
         ("modle=lstm", "Did you mean model?"),
         ("model.ordr=3", "Did you mean model.order?"),
         ("model.order=0", ">= 1"),

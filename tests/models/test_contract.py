@@ -25,7 +25,7 @@ def run(request, text_file, tmp_path_factory):
         lmresearch.train(job).export("arpa", folder / "model.arpa")
         job += [f"model.path={folder / 'model.arpa'}", "tokenizer.split=punctuation"]
     if request.param == ["model=mixture"]:
-        job += [f"model.parts=[model=ngram,'model=lstm trainer.max_steps=40 {' '.join(TINY)}']"]
+        job += [f"model.parts=['model=ngram','model=lstm trainer.max_steps=40 {' '.join(TINY)}']"]
     if request.param == ["model=auto"]:
         job += ["trainer.max_seconds=1"]
     with pytest.MonkeyPatch.context() as patch:  # short windows, so that the text crosses some

@@ -97,8 +97,19 @@ def test_a_shipped_sweep_is_one_command(name, job):
     assert done.status == 0 and done.out.count("planned") >= 6
 
 
+MIXTURES = ["ptb_best", "wikitext2_best"]
+
+
+@pytest.mark.parametrize("name", MIXTURES)
+def test_a_mixed_experiment_trains_when_its_parts_are_shrunk(name, train):
+    parts = compose([f"experiment={name}"])["model"].settings["parts"]
+    shrunk = [f"{part} model.width=16 trainer.max_steps=2" for part in parts]
+    result = train(f"experiment={name}", f"model.parts={shrunk}").result
+    assert len(result["parts"]) == len(parts) and result["protocol"]["adaptive"]
+
+
 @pytest.mark.parametrize(
-    "name", [name for name in options("experiment") if not name.startswith("sweep")]
+    "name", [n for n in options("experiment") if not n.startswith(("sweep", "auto", *MIXTURES))]
 )
 def test_an_experiment_trains_when_shrunk(name, train):
     small = (

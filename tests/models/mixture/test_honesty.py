@@ -112,11 +112,10 @@ def test_validation_bits_come_from_gates_that_did_not_see_them(train, tmp_path):
         learnt.append((result := trained(gate, rows, settings), rows.features))
         return result
 
-    def scoring(gate, rows):
+    def scoring(gate, *each):
         (seen,) = (features for own, features in learnt if own is gate)
-        scored.append(
-            (np.shares_memory(seen, rows.features), bits := log2_probabilities(gate, rows))
-        )
+        bits = log2_probabilities(gate, *each)
+        scored.append((np.shares_memory(seen, each[0].features), bits))
         return bits
 
     with mock.patch.multiple(Gate, trained=training, log2_probabilities=scoring):
