@@ -28,13 +28,15 @@ from lmresearch.support.settings import Count, Positive
 from lmresearch.tokenizers import Tokenizer
 lazy from lmresearch.models.mixture.dynamic import DynamicModel, gradient_scales
 
-CACHES, GATE, SCALES = "caches.safetensors", "gate.safetensors", "gradients-{}.safetensors"
+CACHES, SCALES = "caches.safetensors", "gradients-{}.safetensors"
+GATE, LINE_GATE = "gate.safetensors", "line-gate.safetensors"
 # Validation text may be too short to teach a gate much, so it first learns from the end of the
 # training text, with the counting caches alone: a model has already seen that text.
 PRETRAINING_TOKENS, PRETRAINING_HISTORY = 1 << 19, 1 << 21
 PRETRAINING = Training(epochs=3, lr=0.01, weight_decay=0.1, max_steps=3000)
 FINE_TUNING = Training(epochs=5, lr=0.002, weight_decay=0.1, max_steps=1500)
 MODEL_LOGIT = 2.0  # at the start; every cache has 0
+LINE_TOKENS = 1 << 14  # of validation text, scored line by line, for the gate of first lines
 REPORTED_ROWS = 1 << 16  # over which the gate's mean weights are taken
 
 
@@ -82,7 +84,7 @@ class Adaptive:
         for i, network in self._networks.items() if self.dynamic else ():
             save_arrays(self.folder / SCALES.format(i), gradient_scales(network, train))
 
-        model = self._model(gate=None)
+        model = self._model(gate=None, line_gate=None)
         first, *others = blocks(data.valid, model.eos, model.by_line)
         valid = side_by_side(model.predict(first, model.by_line))
         start = self._pretrained_gate(model, train, letters)
@@ -90,8 +92,13 @@ class Adaptive:
         gate, *gates = on_own_threads(
             lambda rows: start.trained(rows, FINE_TUNING), [valid, *halves]
         )
-        model = replace(model, gate=gate)
+        line_gate = gate
+        if not model.by_line:
+            lines = side_by_side(model.predict(first[:LINE_TOKENS], by_line=True))
+            line_gate = gate.trained(lines, FINE_TUNING)
+        model = replace(model, gate=gate, line_gate=line_gate)
         save_arrays(self.folder / GATE, gate._asdict())
+        save_arrays(self.folder / LINE_GATE, line_gate._asdict())
 
         held_out = [*map(Gate.log2_probabilities, reversed(gates), halves, strict=True)]
         bits = -np.concatenate([*held_out, *map(model.log2_probabilities, others)])
@@ -101,9 +108,9 @@ class Adaptive:
         return Fitted(model, fields, token_bits={"valid": bits})
 
     def load(self) -> GatedModel:
-        return self._model(Gate(**load_arrays(self.folder / GATE)))
+        return self._model(*(Gate(**load_arrays(self.folder / name)) for name in (GATE, LINE_GATE)))
 
-    def _model(self, gate: Any) -> GatedModel:
+    def _model(self, gate: Any, line_gate: Any) -> GatedModel:
         stored, networks = load_arrays(self.folder / CACHES), self._networks
         train, letters = stored["train"], stored["letters"]
         vocab_size = self.parts[0].tokenizer.vocab_size
@@ -123,7 +130,7 @@ class Adaptive:
                 learner = DynamicModel(networks[i], scales, settings.dynamic_lr, settings.segment)
                 experts.append(ModelExpert(learner, [f"{name}, dynamic"]))
         size = sum(part.result["parameters"] for part in self.parts)
-        return GatedModel(experts, gate, vocab_size, counting.eos, self.by_line, size)
+        return GatedModel(experts, gate, line_gate, vocab_size, counting.eos, self.by_line, size)
 
     def _counting(self, train: np.ndarray, letters: np.ndarray) -> CountingCaches:
         eos = self.parts[0].tokenizer.eos

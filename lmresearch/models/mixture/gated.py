@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +79,7 @@ class GatedModel(LanguageModel):
 
     experts: Sequence[Experts]
     gate: Gate
+    line_gate: Gate  # for the first line of a text, where the caches are all but empty
     vocab_size: int
     eos: int
     by_line: bool
@@ -89,8 +89,16 @@ class GatedModel(LanguageModel):
         if len(tokens) and not 0 <= tokens.min() <= tokens.max() < self.vocab_size:
             raise ValueError(f"token ids must lie between 0 and {self.vocab_size - 1}")
         by_line = by_line or self.by_line
-        each = (self.predict(block, by_line) for block in blocks(tokens, self.eos, by_line))
-        return np.concatenate([np.zeros(0), *starmap(self.gate.log2_probabilities, each)])
+        each = (self._score(block, by_line) for block in blocks(tokens, self.eos, by_line))
+        return np.concatenate([np.zeros(0), *each])
+
+    def _score(self, block: np.ndarray, by_line: bool) -> np.ndarray:
+        each, end = self.predict(block, by_line), len(block)
+        if not by_line:
+            end = np.flatnonzero(block == self.eos).min(initial=end) + 1
+        first_lines = self.line_gate.log2_probabilities(*(one.rows(slice(end)) for one in each))
+        rest = self.gate.log2_probabilities(*(one.rows(slice(end, None)) for one in each))
+        return np.append(first_lines, rest)
 
     def predict(self, block: np.ndarray, by_line: bool) -> list[Predictions]:
         each = [experts.score(block, by_line) for experts in self.experts]
@@ -129,7 +137,8 @@ class GatedModel(LanguageModel):
         )
         p, features = side_by_side(each)
         features = np.hstack([features, recent[-1:]])
-        mixed = p @ self.gate.weights(features, p[:1] != ABSENT)[0]
+        gate = self.gate if self.eos in text else self.line_gate
+        mixed = p @ gate.weights(features, p[:1] != ABSENT)[0]
         return mixed.astype(np.float64), DecodingState(
             text, after, text_probabilities, next_probabilities
         )

@@ -172,4 +172,8 @@ def test_a_tiny_text_takes_caches(tmp_path, text, tokenizer):
 def test_the_penn_treebank_5_gram_passes_the_published_cache(corpus, tmp_path):
     corpus("ptb")
     part = lmresearch.train(["data=ptb", f"output_dir={tmp_path}"])
-    assert cached(tmp_path, part).result["test"]["perplexity"] < 120
+    run = cached(tmp_path, part)
+    assert run.result["test"]["perplexity"] < 120
+    lines = str(part.corpus_text("test").data, "utf-8").splitlines()[:500]
+    with_caches, without = (sum(line["bits"] for line in r.score(lines)) for r in (run, part))
+    assert with_caches < without
