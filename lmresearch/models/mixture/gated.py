@@ -95,7 +95,7 @@ class GatedModel(LanguageModel):
     def _score(self, block: np.ndarray, by_line: bool) -> np.ndarray:
         each, end = self.predict(block, by_line), len(block)
         if not by_line:
-            end = np.flatnonzero(block == self.eos).min(initial=end) + 1
+            end = int(np.flatnonzero(block == self.eos).min(initial=end)) + 1
         first_lines = self.line_gate.log2_probabilities(*(one.rows(slice(end)) for one in each))
         rest = self.gate.log2_probabilities(*(one.rows(slice(end, None)) for one in each))
         return np.append(first_lines, rest)
