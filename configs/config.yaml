@@ -16,6 +16,7 @@ name: null  # name, author and tags label a run without changing its identity
 author: null
 tags: []
 seed: 0
+init_from: null  # a run whose tokenizer, architecture and weights this one starts from
 target_parameters: null  # fits a neural model's width to this size
 metrics: []  # functions of your own, as module.function; they do not change a run's identity
 dry_run: false  # prints each job's parameters and steps, and trains nothing

@@ -29,7 +29,8 @@ def options(group):
     return sorted(file.stem for file in (CONFIGS / group).glob("[!_]*.yaml"))
 
 
-NEURAL = [name for name in options("model") if name not in ("ngram", "arpa", "mixture", "auto")]
+NOT_FROM_SCRATCH = "ngram", "arpa", "mixture", "auto", "pretrained", "finetuned"
+NEURAL = [name for name in options("model") if name not in NOT_FROM_SCRATCH]
 
 
 def prose(lines, seed=0):

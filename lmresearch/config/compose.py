@@ -19,8 +19,9 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from lmresearch.config.inheriting import Inheritance
 from lmresearch.config.overrides import prepared
-from lmresearch.config.resolve import CONFIGS, resolve
+from lmresearch.config.resolve import CONFIGS, Origin, resolve
 from lmresearch.models import Estimator
 from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
@@ -58,11 +59,30 @@ def compose(
 
     If the overrides come from a stored run, `trust` names the modules that they may import.
     """
+    config = _composed([*map(prepared, overrides)], config_dir)
+    if config.hydra.mode and config.hydra.mode.name == "MULTIRUN" and not allow_sweep:
+        raise IsSweep("This experiment is a sweep. Run it with: lmresearch train -m")
+    return _job(config, config.hydra, trust)
+
+
+def _composed(overrides: list[str], config_dir: str | Path | None) -> DictConfig:
     with _hydra(config_dir), hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        config = hydra.compose("config", [*map(prepared, overrides)], return_hydra_config=True)
-        if config.hydra.mode and config.hydra.mode.name == "MULTIRUN" and not allow_sweep:
-            raise IsSweep("This experiment is a sweep. Run it with: lmresearch train -m")
-        return resolve(config, config.hydra, trust)
+        return hydra.compose("config", overrides, return_hydra_config=True)
+
+
+def _job(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) -> Job:
+    """A job that inherits from a run is composed again, with that run's options."""
+    with _plain_errors():
+        origin = Origin.of(settings)
+        if not (inherited := Inheritance.of(config, *origin)):
+            return resolve(config, origin, trust)
+        kept = [o for o in settings.overrides.task if o.partition("=")[0] not in inherited.choices]
+        options = [f"{group}={name}" for group, name in inherited.choices.items()]
+        config = _composed(options + kept, next((f for f in origin.folders if f != CONFIGS), None))
+        inherited.apply(config, origin.typed)
+        typed = {key for key in origin.typed if not key.startswith("tokenizer.")} | {"tokenizer"}
+        origin = Origin.of(config.hydra)._replace(typed=frozenset(typed))
+        return resolve(config, origin, trust, inherited.folder)
 
 
 def launch(
@@ -86,8 +106,9 @@ def _sweep_job(config: DictConfig) -> SweepJob:
         components=parts, output_dir=str(config.output_dir), dry_run=config.dry_run is True
     )
     overrides = [override.lstrip("+") for override in settings.overrides.task]
-    resolving = _plain_errors()(lambda: resolve(config, settings))
-    return SweepJob(getattr(settings.job, "num", 0), overrides, resolving, outline)
+    return SweepJob(
+        getattr(settings.job, "num", 0), overrides, lambda: _job(config, settings), outline
+    )
 
 
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:

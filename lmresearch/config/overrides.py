@@ -7,9 +7,10 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from lmresearch.config.resolve import require_known
 from lmresearch.support.errors import UserError
-from lmresearch.support.job import GENERAL, GROUPS, PATHS
+from lmresearch.support.job import FOLDERS_OR_NAMES, GENERAL, GROUPS, PATHS
 
-SWEPT_TEXT = {*PATHS, "tokenizer.name", "data.field", "data.encoding", "model.encoding"}
+SWEPT_TEXT = {*PATHS, *FOLDERS_OR_NAMES, "init_from", "model.revision"}
+SWEPT_TEXT |= {"data.field", "data.encoding", "model.encoding"}
 TEXT = {*SWEPT_TEXT, "name", "author", "output_dir"}
 
 

@@ -2,11 +2,12 @@
 
 import difflib
 import inspect
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
@@ -20,13 +21,37 @@ from lmresearch.support.job import GENERAL, GROUPS, PATHS, Job
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 NOT_SETTINGS = {"_target_", "recipe", "defaults"}
+READERS = dict.fromkeys(PATHS, "data=text") | {
+    "model.path": "model=arpa",
+    "model.name": "model=pretrained",
+    "tokenizer.run": "tokenizer=stored",
+}
 
 
-def resolve(composed: DictConfig, hydra: Any, trust: Collection[str] | None = None) -> Job:
-    """`hydra` is Hydra's own node of the config, which tells what was chosen and typed."""
-    typed = frozenset(text.lstrip("+").partition("=")[0] for text in hydra.overrides.task)
-    folders = [Path(s.path) for s in hydra.runtime.config_sources if s.schema == "file"]
-    choices = {group: hydra.runtime.choices.get(group, "") for group in GROUPS}
+class Origin(NamedTuple):
+    """Where a composed config came from."""
+
+    choices: dict[str, str]  # the option of each group
+    typed: frozenset[str]  # the keys on the command line
+    folders: list[Path]  # of configs
+
+    @classmethod
+    def of(cls, hydra: Any) -> Origin:
+        """From Hydra's own node of the config."""
+        return cls(
+            {group: hydra.runtime.choices.get(group, "") for group in GROUPS},
+            frozenset(text.lstrip("+").partition("=")[0] for text in hydra.overrides.task),
+            [Path(s.path) for s in hydra.runtime.config_sources if s.schema == "file"],
+        )
+
+
+def resolve(
+    composed: DictConfig,
+    origin: Origin,
+    trust: Collection[str] | None = None,
+    tokenizer_run: str | None = None,
+) -> Job:
+    choices, typed, folders = origin
     config = _values(composed, choices, typed, folders)
     require_known(config, [*GENERAL, *GROUPS, "experiment"])
     for group in GROUPS:
@@ -34,7 +59,7 @@ def resolve(composed: DictConfig, hydra: Any, trust: Collection[str] | None = No
             raise UserError(f"The {group} config needs a _target_: the class that it builds.")
         config[group].pop("recipe", None)
     theirs = tuple(str(folder) for folder in folders if folder != CONFIGS)
-    job = Job.of(config | {"choices": choices}, theirs)
+    job = Job.of(config | {"choices": choices, "tokenizer_run": tokenizer_run}, theirs)
     if trust is not None:
         job = job.trusting(trust)
 
@@ -51,9 +76,8 @@ def resolve(composed: DictConfig, hydra: Any, trust: Collection[str] | None = No
             unread |= {f"{group}.{key}": reader for key in others}
     for key in sorted(typed & unread.keys()):
         # With the group left at its default, going on would not use the user's file at all.
-        if key in PATHS and key.partition(".")[0] not in typed:
-            wanted = "model=arpa" if key == "model.path" else "data=text"
-            raise UserError(f"{unread[key]} does not read {key}. Add {wanted}.")
+        if key in READERS and key.partition(".")[0] not in typed:
+            raise UserError(f"{unread[key]} does not read {key}. Add {READERS[key]}.")
         note(f"Note: {unread[key]} does not read {key}.")
     return validated(
         replace(job, components={group: job[group] for group in read}, overridden=typed)
@@ -69,7 +93,8 @@ def validated(job: Job) -> Job:
     for key in sorted(job.overridden & unused.keys()):
         note(f"Note: {key} has no effect with {unused[key]}.")
     for key, value in job.flat_settings().items():
-        if value != before.get(key, value) and key not in unused:
+        is_chosen = "." in key or key in job.overridden  # not an option that was only the default
+        if value != before.get(key, value) and key not in unused and is_chosen:
             note(f"Note: {key} is changed to {value}, to agree with the other settings.")
     return replace(job, unused=frozenset(unused))
 
@@ -118,6 +143,8 @@ def _require_none_declared(part: ComponentConfig, unread: set[str]) -> None:
 def with_full_paths(part: ComponentConfig) -> ComponentConfig:
     """So that a run can be resumed from another folder."""
     paths = {k: v for k, v in part.settings.items() if v and f"{part.group}.{k}" in PATHS}
+    if part.group == "model" and os.path.isdir(str(part.settings.get("name") or "")):
+        paths["name"] = part.settings["name"]
     return part.changed(**{k: str(Path(v).expanduser().absolute()) for k, v in paths.items()})
 
 

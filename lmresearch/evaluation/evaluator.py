@@ -30,7 +30,7 @@ class HeldOut:
             return encoding.ids, residual.bits(encoding)
 
         tokens, bits = map(np.concatenate, zip(*map(encode_block, text.blocks()), strict=True))
-        line_tokens = np.flatnonzero(tokens == tokenizer.eos)
+        line_tokens = tokenizer.line_ends(tokens)
         line_bytes = np.flatnonzero(np.frombuffer(text.data, np.uint8)[: len(text) - 1] == 10) + 1
         byte_ends = np.interp(
             np.arange(len(tokens)), np.r_[-1, line_tokens], np.r_[0, line_bytes, len(text)]

@@ -43,6 +43,10 @@ class Passages:
         hashes = np.sort(np.concatenate([*observations]))
         return cls(share, hashes[np.diff(hashes, prepend=-1) != 0])
 
+    def union(self, other: Passages) -> Self:
+        """The passages of both texts. Each sample holds all that the smaller share keeps."""
+        return self.fit(min(self.share, other.share), [self.hashes, other.hashes])
+
     def overlap(self, text: Text) -> float | None:
         """The share of the text's passages that are among these. None if it has too few."""
         blocks = (*piece.blocks() for piece in text.pieces())

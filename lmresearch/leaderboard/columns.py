@@ -73,6 +73,7 @@ def columns(board: Board) -> list[Column]:
         figure("tokens", lambda row: row["train_tokens"], _compact),
         figure("seconds", lambda row: row["train_seconds"], "{:.1f}".format),
         Column("flags", lambda row: _text([f for f in row["flags"] if f != "tokens"]), False),
+        Column("parent", lambda row: _text((row.get("parent") or {}).get("run")), False),
         plain("author"),
         plain("tags"),
         Column("settings", settings, is_number=False),
@@ -81,7 +82,7 @@ def columns(board: Board) -> list[Column]:
 
 
 def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
-    """For a row, the settings in which it differs from others of its kind."""
+    """For a row, the settings in which it differs from others of its kind, and its model's name."""
 
     def kind(row: Row, key: str) -> tuple[str, ...]:
         group, dot, _ = key.partition(".")
@@ -95,7 +96,7 @@ def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
     for row in rows:
         for key in used(row):
             values[kind(row, key)].add(repr(row["settings"][key]))
-    return lambda row: [key for key in used(row) if len(values[kind(row, key)]) > 1]
+    return lambda row: [k for k in used(row) if len(values[kind(row, k)]) > 1 or k == "model.name"]
 
 
 def caption(board: Board) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lmresearch.evaluation.metrics import HIGH_OVERLAP
 from lmresearch.leaderboard.entries import Entry
-from lmresearch.runs.result import Result
+from lmresearch.runs.result import Result, training_texts
 
 FLAGS = {
     "tokens": "its tokens are not those of most rows, so their perplexities cannot be compared",
@@ -20,6 +20,7 @@ FLAGS = {
     "fitted": "has settings fitted on the validation text, which flatters its validation score",
     "one-seed": "a neural model with one seed: an interval with it covers the text only",
     "fork": "went on from another run's checkpoint, so its settings do not tell its whole training",
+    "fine-tuned": "started from another run's weights, whose tokens and seconds are not counted",
     "parent-weights": "a fork that never beat its parent, so these are its parent's weights",
     "old-speller": "stored in format 1, which pays more than other rows to spell unknown words",
     "code": "another row has the same settings, and was made by other code",
@@ -33,12 +34,14 @@ def has_parents_weights(result: Result) -> bool:
     return bool(parent and result.get("best_step", 0) <= parent["step"])
 
 
+def _is_fork(result: Result) -> bool:
+    """Under `init_from`, a run has a parent too, but its steps start at 0."""
+    parent = result.get("parent")
+    return bool(parent and parent["step"])
+
+
 def _results(group: Group) -> list[Result]:
     return [*(entry.result, *entry.parts) for entry in group]
-
-
-def _training_text(result: Result) -> str | None:
-    return None if result["train_tokens"] is None else result["train_text"]["sha256"]
 
 
 def _hardware(result: Result) -> Hashable:
@@ -59,7 +62,7 @@ def _odd(values: list[set[Any]], ties_are_odd: bool = False) -> list[bool]:
 
 def flags_of(groups: list[Group], split: str) -> list[list[str]]:
     """For each row, the best first. A mixture has its parts' flags too."""
-    trained_on = [{*map(_training_text, _results(group))} for group in groups]
+    trained_on = [{*training_texts(result) for result in _results(group)} for group in groups]
     compared = {
         "tokens": _odd([{group[0].result["tokenizer_sha256"]} for group in groups]),
         "text": _odd(trained_on, ties_are_odd=True),  # either side may have the advantage
@@ -85,7 +88,8 @@ def flags_of(groups: list[Group], split: str) -> list[list[str]]:
             "adaptive": bool(first["protocol"].get("adaptive")),
             "fitted": is_valid and any(result.get("fitted_on_valid") for result in every),
             "one-seed": len(group) == 1 and bool(first.get("is_seeded")),
-            "fork": any(result.get("parent") for result in every),
+            "fork": any(map(_is_fork, every)),
+            "fine-tuned": any(len(training_texts(result)) > 1 for result in every),
             "parent-weights": any(map(has_parents_weights, every)),
             "old-speller": has_old_speller[row]
             and not all(has_old_speller)

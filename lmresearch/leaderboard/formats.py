@@ -21,7 +21,7 @@ Format = Literal["table", "json", "csv", "markdown", "html"]
 CSV_FIELDS = """board rank name author tags data tokenizer model valid.bits_per_byte valid.spread
 test.bits_per_byte test.spread evaluated.bits_per_byte difference.value difference.low
 difference.high seeds {metrics} parameters protocol.context_tokens
-train_tokens train_seconds flags runs"""
+train_tokens train_seconds flags parent.run runs"""
 
 
 def render(leaderboard: Leaderboard, format: Format) -> str:

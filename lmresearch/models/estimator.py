@@ -82,6 +82,7 @@ class Estimator(ABC):
     # What `choose_parts` asked for, and a function that makes an ordinary run of such a job.
     part_jobs: Sequence[Job] = ()
     train_part: Callable[[Job], StoredRun]
+    open_parent: Callable[[], StoredRun]  # the run that `job.init_from` names
 
     @abstractmethod
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
@@ -90,6 +91,14 @@ class Estimator(ABC):
     @abstractmethod
     def load(self, run: StoredRun) -> LanguageModel:
         """The model that `fit` saved in `run.folder`."""
+
+    @classmethod
+    def child_choices(cls, job: Job) -> dict[str, str]:
+        """By group, `model` among them: the options of a job with `init_from` this one's run."""
+        raise UserError(
+            f"model={job['model'].name} has no weights that training can go on from. To share its "
+            "tokenizer, use tokenizer=stored tokenizer.run=RUN"
+        )
 
     @classmethod
     def resolve(cls, job: Job) -> Job:

@@ -39,8 +39,13 @@ def hashed_settings(estimator: Estimator) -> dict[str, Any]:
 
 
 def identify(
-    estimator: Estimator, corpus: Corpus, tokenizer: Tokenizer, parent: Parent | None
+    estimator: Estimator,
+    corpus: Corpus,
+    tokenizer: Tokenizer,
+    fingerprint: str,
+    parent: Parent | None,
 ) -> Identity:
+    """`fingerprint` is the tokenizer's."""
     texts = [*parallel_map(lambda text: text.sha256, corpus.texts.values())]
     hashed = hashed_settings(estimator) | estimator.fingerprint()
     for i, part in enumerate(map(estimator_of, estimator.part_jobs)):
@@ -49,7 +54,7 @@ def identify(
         hashed["tokenizer.fit_bytes"] = None
     if "tokenizer.vocab_size" in hashed:  # all ceilings above the vocabulary's size are alike
         hashed["tokenizer.vocab_size"] = tokenizer.vocab_size
-    settings = [texts, tokenizer.fingerprint(), hashed]
+    settings = [texts, fingerprint, hashed]
     code = code_hash(classes_of(estimator))
     seed = estimator.job.seed if estimator.is_seeded else None
     origin = parent and [parent["identity"], parent["step"]]

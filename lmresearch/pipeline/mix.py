@@ -1,26 +1,29 @@
-"""`lmresearch mix`: a new run from finished ones. Only caches need the corpus."""
+"""`lmresearch mix`: a new run from finished ones. Runs of one text need no corpus."""
 
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lmresearch.corpus import Text
 from lmresearch.evaluation.metrics import METRICS, Blocks, Score
+from lmresearch.evaluation.overlap import Passages
 from lmresearch.models import TrainingData
 from lmresearch.models.mixture import Mixture
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.source_code import code_hash
 from lmresearch.pipeline.train import record
 from lmresearch.runs.events import Events
-from lmresearch.runs.folder import FITTED, folder_of, is_finished, locked, writing
+from lmresearch.runs.folder import FITTED, PASSAGES, folder_of, is_finished, locked, writing
 from lmresearch.runs.result import SPLITS
 from lmresearch.runs.run import Run
 from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import digest
+from lmresearch.support.files import digest, save_arrays
 from lmresearch.support.job import Job
 from lmresearch.support.machine import parallel_map
 
@@ -41,15 +44,18 @@ def mix(
     options = {"cache": cache, "dynamic": dynamic}
     settings = {"parts": "+".join(result["model"] for result in results), **options}
     model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", settings)
-    data = max(parts, key=lambda part: part.job.by_line).job["data"]  # by line, if any part is
+    data = first.job["data"]
+    if any(part.job.by_line for part in parts):
+        data = data.changed(context="line")
     components = {"data": data, "tokenizer": first.job["tokenizer"], "model": model}
     job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
 
     mixture, code = Mixture.of(job), code_hash([Mixture, Score])
     mixture.require_suitable([part.job for part in parts])
+    shared = [options, _texts(first)]  # the order of the runs matters only through these texts
     identity = {
         key: digest(
-            [key != "settings" and code, options, sorted(r["identity"][key] for r in results)]
+            [key != "settings" and code, shared, sorted(r["identity"][key] for r in results)]
         )
         for key in results[0]["identity"]
     }
@@ -65,11 +71,30 @@ def mix(
     return Run(folder, [*part.trust for part in parts], tuple(*part.job.folders for part in parts))
 
 
+class OnOtherText(Run):
+    """A run whose held-out bits are those of another run's texts."""
+
+    def __init__(self, run: Run, owner: Run) -> None:
+        super().__init__(run.folder, run.trust, run.job.folders)
+        self._owner = owner
+
+    @cached_property
+    def stored_bits(self) -> dict[str, np.ndarray]:
+        bits = {s: -self.model.log2_probabilities(_tokens(self._owner, s)) for s in SPLITS}
+        return {f"{split}.token_bits": values for split, values in bits.items()}
+
+
 def _fit_and_score(mixture: Mixture, parts: Sequence[Run], folder: Path) -> dict[str, Any]:
+    """The texts are the first run's."""
+    first = parts[0]
+    alike = [part for part in parts if _texts(part) == _texts(first)]
     # Parts from different releases may code the dropped text differently. Take the shortest code.
-    best = min(parts, key=lambda part: part.result["valid"]["residual_bits"])
+    best = min(alike, key=lambda part: part.result["valid"]["residual_bits"])
     for file in (name for name in FITTED if (best.folder / name).exists()):  # format 1 has fewer
         shutil.copyfile(best.folder / file, folder / file)
+    if seen := [part.passages for part in parts if part.passages]:
+        save_arrays(folder / PASSAGES, reduce(Passages.union, seen).state())
+    parts = [p if _held_out(p) == _held_out(first) else OnOtherText(p, best) for p in parts]
     valid = _stored_score(best, "valid")
     log = Events(folder, mixture.job, METRICS, lambda bits: replace(valid, token_bits=bits))
     data = (
@@ -82,27 +107,46 @@ def _fit_and_score(mixture: Mixture, parts: Sequence[Run], folder: Path) -> dict
     if "test" not in bits:
         bits["test"] = -fitted.model.log2_probabilities(_tokens(best, "test"))
     scores = {s: replace(_stored_score(best, s), token_bits=bits[s]) for s in SPLITS}
-    overlaps = [max(_metrics(part, split)["train_overlap"] for part in parts) for split in SPLITS]
+    overlaps = [max(_overlap(part, best, split) for part in parts) for split in SPLITS]
     return record(fitted, scores, overlaps, [*METRICS], folder, log)
 
 
-def _tokens(run: Run, split: str) -> np.ndarray:
+def _overlap(part: Run, owner: Run, split: str) -> float:
+    """How much of the owner's held-out text the part was trained on."""
+    if _held_out(part) == _held_out(owner):
+        return _metrics(part, split)["train_overlap"]
+    return part.overlap(_text(owner, split)) or 0.0
+
+
+def _text(run: Run, split: str) -> Text:
     try:
-        text, tokenizer = run.corpus_text(split), run.tokenizer
+        return run.corpus_text(split)
     except UserError as error:
         raise UserError(
-            f"Caches need the corpus. {error} If it has moved, first run: "
+            f"This mixture needs the corpus. {error} If it has moved, first run: "
             f"lmresearch resume {run.folder} data.path=PATH"
         ) from None
+
+
+def _tokens(run: Run, split: str) -> np.ndarray:
+    text, tokenizer = _text(run, split), run.tokenizer
     if split == "train" and text.size > CACHED_BYTES:
         text = text.select([(text.next_cut(text.size - CACHED_BYTES), text.size)])
-    id_type = np.min_scalar_type(tokenizer.vocab_size - 1) if split == "train" else np.int32
+    id_type = tokenizer.id_type if split == "train" else np.int32
     ids = parallel_map(lambda block: tokenizer.analyse(block).ids.astype(id_type), text.blocks())
     return np.concatenate([*ids])
 
 
 def _metrics(run: Run, split: str) -> Any:
     return run.result.get(split)
+
+
+def _held_out(run: Run) -> list[tuple[str, int]]:
+    return [(_metrics(run, s)["text_sha256"], _metrics(run, s)["tokens"]) for s in SPLITS]
+
+
+def _texts(run: Run) -> list[Any]:
+    return [run.result["train_text"], *_held_out(run)]
 
 
 def _stored_score(run: Run, split: str) -> Score:
@@ -122,19 +166,12 @@ def _require_alike(parts: Sequence[Run]) -> None:
         if not is_finished(part.folder):
             raise UserError(f"{part.folder} is damaged. Train it again.")
 
-    def traits(run: Run) -> dict[str, Any]:
-        return {
-            "fitted tokenizers": (run.result["tokenizer_sha256"], run.job["tokenizer"].target),
-            "held-out texts": [
-                (_metrics(run, s)["text_sha256"], _metrics(run, s)["tokens"]) for s in SPLITS
-            ],
-            "training texts": run.result["train_text"],
-        }
+    def tokenizer(run: Run) -> tuple[str, str]:
+        return run.result["tokenizer_sha256"], run.job["tokenizer"].target
 
     for part in parts[1:]:
-        for trait, value in traits(part).items():
-            if value != traits(parts[0])[trait]:
-                raise UserError(
-                    f"{parts[0].folder} and {part.folder} have different {trait}. "
-                    "Train both with the same data and tokenizer settings."
-                )
+        if tokenizer(part) != tokenizer(parts[0]):
+            raise UserError(
+                f"{parts[0].folder} and {part.folder} have different fitted tokenizers. Train one "
+                f"with the other's: tokenizer=stored tokenizer.run={part.folder}"
+            )

@@ -22,7 +22,7 @@ def compose_parts(estimator: Estimator, corpus: Corpus, trust: Sequence[str] | N
         if process_count() > 1:
             raise UserError("torchrun trains one network. Start a mixture without it.")
         whole, chosen, name = estimator.job, {*map(_group, overrides)}, " ".join(overrides)
-        has_tokenizer = jobs or whole.is_typed("tokenizer")
+        has_tokenizer = jobs or whole.tokenizer_run or whole.is_typed("tokenizer")
         if refused := chosen - (PART_SETTINGS - {"tokenizer"} if has_tokenizer else PART_SETTINGS):
             raise UserError(
                 f"The part {name} cannot set {min(refused)}. Give that setting to the mixture."
@@ -33,11 +33,16 @@ def compose_parts(estimator: Estimator, corpus: Corpus, trust: Sequence[str] | N
         part = compose([*shared, *overrides], config_dir, trust=trust)
         if estimator_class(part["model"]).choose_parts is not Estimator.choose_parts:
             raise UserError(f"The part {name} cannot have parts of its own.")
+        if part.tokenizer_run:
+            raise UserError(
+                f"The part {name} cannot set tokenizer=stored. Give that to the mixture."
+            )
         if "tokenizer" in chosen:
             estimator.job = whole = whole.with_components(part["tokenizer"])
         part = part.with_components(whole["data"], whole["tokenizer"])
         part = replace(part, author=whole.author, output_dir=whole.output_dir, metrics=())
         seed = (SEEDS * whole.seed + part.seed) % 2**62
+        part = replace(part, tokenizer_run=whole.tokenizer_run)
         jobs.append(replace(part, seed=seed, overridden=frozenset()))
     estimator.part_jobs = jobs
 

@@ -13,7 +13,7 @@ from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.train import Prepared, execute, prepare
 from lmresearch.runs.events import event_files
 from lmresearch.runs.folder import folder_of, is_finished, locked
-from lmresearch.runs.result import SPLITS, Parent
+from lmresearch.runs.result import SPLITS, Parent, training_texts
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
@@ -36,7 +36,7 @@ def resume(run: Run, overrides: Sequence[str]) -> Run:
     if "parts" in run.result or "identity" not in run.result:
         raise UserError(f"{run.folder} has no training to go on with. Start a new run with train.")
     with importable(run.job.folders):
-        prepared = prepare(_changed(run, changes), run.result.get("parent"), run.trust)
+        prepared = prepare(_changed(run, changes), run)
         _require_same_tokens(run, prepared)
         # Both jobs are read by today's code, so a setting that an upgrade has added is in both.
         before, now = estimator_of(_changed(run, {})), prepared.estimator
@@ -64,7 +64,7 @@ def _changed(run: Run, changes: dict[str, Any]) -> Job:
     config: dict[str, Any] = stored.config() | {"output_dir": str(run.folder.resolve().parent)}
     config |= {key: result[key] for key in stored.labels}
     settings = [f"{g}.{key}" for g, part in stored.components.items() for key in part.parameters()]
-    if groups := changes.keys() & stored.components.keys():
+    if groups := changes.keys() & {*stored.components, "init_from"}:
         raise UserError(f"A fork cannot choose another {min(groups)}. Start a new run with train.")
     require_known(changes, {*GENERAL, *settings} - {"dry_run"})
     for target in () if "metrics" in changes else stored.metrics:
@@ -110,8 +110,12 @@ def _forked(run: Run, prepared: Prepared, changed: set[str]) -> Prepared:
     # The forks of several seeds are pooled, if their parents were and had got equally far.
     group = digest([stored["group"], finished or fork.step])
     parent = Parent(run=run.folder.name, identity=stored["run"], step=fork.step, group=group)
+    if earlier := training_texts(run.result)[:-1]:
+        parent["texts"] = earlier
     assert prepared.corpus
-    identity = identify(estimator, prepared.corpus, tokenized.tokenizer, parent)
+    identity = identify(
+        estimator, prepared.corpus, tokenized.tokenizer, tokenized.fingerprint, parent
+    )
     with locked(folder := folder_of(estimator.job, identity["run"])):
         if not (folder / CHECKPOINT).exists():
             for file in event_files(run.folder)[-1:]:

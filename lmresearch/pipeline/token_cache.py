@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from lmresearch.evaluation import Residual
 from lmresearch.evaluation.overlap import Passages
 from lmresearch.models import Estimator
 from lmresearch.pipeline.identity import classes_of, hashed_settings
+from lmresearch.pipeline.inheritance import Inherited
 from lmresearch.pipeline.source_code import code_hash
 from lmresearch.runs.folder import FITTED, LEXICON, PASSAGES, RESIDUAL, TOKENIZER
 from lmresearch.support.errors import UserError
@@ -41,7 +43,9 @@ RESIDUAL_BYTES = 100_000_000  # of the training text, at most, that the residual
 @dataclass(frozen=True)
 class Tokenized:
     tokenizer: Tokenizer
+    fingerprint: str  # of what decides the tokenizer, besides its settings and the text
     residual: Residual
+    passages: Passages
     train: np.ndarray  # memory-mapped
     folder: Path
 
@@ -51,25 +55,26 @@ class Tokenized:
         with (self.folder / TOKENIZER).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    @property
-    def passages(self) -> Passages:
-        return Passages.restore(load_arrays(self.folder / PASSAGES))
-
     def copy_to(self, run: Path) -> None:
-        for name in FITTED:
+        """The tokenizer comes last, so a run that has it has the rest."""
+        with atomic(run / PASSAGES, sync=True) as draft:
+            save_arrays(draft, self.passages.state())
+        for name in RESIDUAL, LEXICON, TOKENIZER:
             with atomic(run / name, sync=True) as draft:
                 shutil.copyfile(self.folder / name, draft)
 
 
-def tokenize(estimator: Estimator, text: Text) -> Tokenized:
-    """Fit the job's tokenizer and encode `text`, unless the cache holds the outcome intact."""
-    tokenizer = estimator.job["tokenizer"].build(Tokenizer)
+def tokenize(estimator: Estimator, text: Text, inherited: Inherited) -> Tokenized:
+    """Fit or inherit the job's tokenizer and encode `text`, unless the cache holds the outcome."""
+    tokenizer, stored = estimator.job["tokenizer"].build(Tokenizer), inherited.tokenizer
+    fingerprint = _state_hash(stored) if stored else tokenizer.fingerprint()
     settings, classes = hashed_settings(estimator), [type(tokenizer), Residual, Lexicon, Passages]
     if type(estimator).fit_tokenizer is Estimator.fit_tokenizer:
         settings = {key: value for key, value in settings.items() if key.startswith("tokenizer")}
     else:  # the model has a say in the vocabulary
         settings, classes = settings | estimator.fingerprint(), classes_of(estimator)
-    key = digest([settings, text.sha256, tokenizer.fingerprint(), code_hash(classes)])
+    by_line = estimator.job.by_line
+    key = digest([settings, text.sha256, fingerprint, by_line, code_hash(classes)])
     folder = cache_folder() / "tokens" / key[:32]
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -79,12 +84,22 @@ def tokenize(estimator: Estimator, text: Text) -> Tokenized:
         else:
             for abandoned in folder.parent.glob(f".{folder.name}.*"):
                 remove(abandoned)
-            estimator.fit_tokenizer(tokenizer, text)
+            if stored:
+                tokenizer.restore(stored)
+            else:
+                estimator.fit_tokenizer(tokenizer, text)
+            tokenizer = tokenizer.linewise if by_line else tokenizer
             with atomic(folder) as draft:
                 draft.mkdir()
                 residual = _write(tokenizer, text, draft)
-        train = frozen(np.memmap(folder / TOKENS, _id_type(tokenizer), "r"))
-    return Tokenized(tokenizer, residual, train, folder)
+        train = frozen(np.memmap(folder / TOKENS, tokenizer.id_type, "r"))
+        passages = Passages.restore(load_arrays(folder / PASSAGES))
+    passages = passages.union(inherited.passages) if inherited.passages else passages
+    return Tokenized(tokenizer, fingerprint, residual, passages, train, folder)
+
+
+def _state_hash(state: Mapping[str, np.ndarray]) -> str:
+    return digest({name: hashlib.sha256(x.tobytes()).hexdigest() for name, x in state.items()})
 
 
 def _write(tokenizer: Tokenizer, text: Text, folder: Path) -> Residual:
@@ -96,7 +111,7 @@ def _write(tokenizer: Tokenizer, text: Text, folder: Path) -> Residual:
         encoding = tokenizer.analyse(block)
         if not number:
             _require_lossless(tokenizer, encoding, block)
-        ids = encoding.ids.astype(_id_type(tokenizer), copy=False)
+        ids = encoding.ids.astype(tokenizer.id_type, copy=False)
         dropped = {} if number % every else Residual.observe(encoding)
         return ids, dropped, Passages.observe(block, share)
 
@@ -124,10 +139,6 @@ def _require_lossless(tokenizer: Tokenizer, encoding: Encoding, block: Block) ->
             f"{type(tokenizer).__name__}'s tokens do not spell the text, so its bits per byte "
             "would be too low. Report what they leave out in Encoding.dropped."
         )
-
-
-def _id_type(tokenizer: Tokenizer) -> np.dtype:
-    return np.min_scalar_type(tokenizer.vocab_size - 1)
 
 
 def _checksums(folder: Path) -> dict[str, int]:

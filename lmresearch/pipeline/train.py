@@ -4,7 +4,7 @@ import json
 import platform
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +23,7 @@ from lmresearch.generation.sampling import sample_for_tensorboard
 from lmresearch.models import Estimator, Fitted, TrainingData
 from lmresearch.models.estimator import estimator_of
 from lmresearch.pipeline.identity import classes_of, identify
+from lmresearch.pipeline.inheritance import inherited_by, open_parent
 from lmresearch.pipeline.parts import compose_parts
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.source_code import copy_user_source
@@ -39,7 +40,7 @@ from lmresearch.runs.folder import (
     writing,
 )
 from lmresearch.runs.probe import make_probe
-from lmresearch.runs.result import SPLITS, Parent
+from lmresearch.runs.result import SPLITS
 from lmresearch.runs.run import Run, user_metrics
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
@@ -84,25 +85,22 @@ def plan(job: Job) -> dict[str, Any]:
         return {"name": prepared.estimator.job.title, **sizes}
 
 
-def prepare(
-    job: Job,
-    parent: Parent | None = None,
-    trust: Sequence[str] | None = None,
-    corpus: Corpus | None = None,
-) -> Prepared:
-    """`trust` limits what the parts of a stored job may import. `corpus` is the job's, if read."""
+def prepare(job: Job, resumed: Run | None = None, corpus: Corpus | None = None) -> Prepared:
+    """`resumed` is the run that a stored job comes from. `corpus` is the job's, if it is read."""
     estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
     environment = _environment() | estimator.environment()  # fails early for want of a device
-    corpus = corpus or job["data"].build(Source).load()
-    compose_parts(estimator, corpus, trust)
-    job, tokenized = estimator.job, tokenize(estimator, corpus.train)
+    inherited = inherited_by(job, resumed)
+    corpus, parent = corpus or job["data"].build(Source).load(), inherited.parent
+    compose_parts(estimator, corpus, resumed.trust if resumed else None)
+    job, tokenized = estimator.job, tokenize(estimator, corpus.train, inherited)
+    estimator.open_parent = partial(open_parent, job, parent)
     if estimator.part_jobs:
         estimator.train_part = partial(_train_part, replace(corpus, report=()), tokenized)
     size, ceiling = tokenized.tokenizer.vocab_size, job["tokenizer"].settings.get("vocab_size")
     if "tokenizer.vocab_size" in job.overridden - job.unused and size < (ceiling or 0):
         note(f"Note: tokenizer.vocab_size has no effect, since the text gives {size:,} tokens.")
     estimator.resolve_from_data(tokenized.tokenizer, len(corpus.train))
-    identity = identify(estimator, corpus, tokenized.tokenizer, parent)
+    identity = identify(estimator, corpus, tokenized.tokenizer, tokenized.fingerprint, parent)
     known = {
         "identity": identity,
         "is_seeded": estimator.is_seeded,
@@ -171,7 +169,8 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
         split: text.scored_with(known[split]) if split in known else text.score(model)
         for split, text in zip(SPLITS, (valid, test), strict=True)
     }
-    if not any(tag.startswith("train/") for tag in log.last_steps) and not fitted.step:
+    has_curve = fitted.step or any(tag.startswith("train/") for tag in log.last_steps)
+    if not has_curve and fitted.fields.get("train_tokens", 0) is not None:  # it learnt this text
         bits = -model.log2_probabilities(tokenized.train[:TRAIN_SAMPLE]).mean()
         log.scalars(0, "train", {"bits_per_token": bits, "perplexity": perplexity(bits)})
     log.text(fitted.step, "sample", sample_for_tensorboard(model, tokenizer))

@@ -11,7 +11,8 @@ from safetensors import SafetensorError
 lazy import yaml
 lazy from filelock import FileLock, Timeout
 
-from lmresearch.runs.migrations import holds_size_for_checksum, migrated_config, migrated_result
+from lmresearch.config.stored import CONFIG, read_config
+from lmresearch.runs.migrations import holds_size_for_checksum, migrated_result
 from lmresearch.runs.result import FORMAT_VERSION, Result, outline
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError, cause
@@ -19,7 +20,7 @@ from lmresearch.support.files import CHECKPOINT, atomic, checksum, remove, write
 from lmresearch.support.job import PATHS, Job
 from lmresearch.support.machine import parallel_map
 
-RESULT, CONFIG, BITS = "result.json", "config.yaml", "bits.safetensors"
+RESULT, BITS = "result.json", "bits.safetensors"
 TOKENIZER, RESIDUAL = "tokenizer.safetensors", "residual.safetensors"
 LEXICON, PROBE, SOURCE = "lexicon.safetensors", "probe.safetensors", "source"
 PASSAGES = "passages.safetensors"
@@ -45,10 +46,6 @@ def read_result(folder: Path) -> Result:
     if version > FORMAT_VERSION:
         raise UserError(f"{folder} has format version {version}. Upgrade lmresearch to open it.")
     return migrated_result(result)
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    return migrated_config(yaml.load((folder / CONFIG).read_bytes(), yaml.CSafeLoader))
 
 
 def as_yaml(config: Mapping[str, Any]) -> str:

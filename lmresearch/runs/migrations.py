@@ -1,17 +1,7 @@
 """Reading runs of earlier formats. Opening one changes none of its files."""
 
-from typing import Any
-
 from lmresearch.runs.result import Result
 from lmresearch.support.files import LARGE_FILE_BYTES
-
-
-def migrated_config(config: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has no `head` group: every network has the exact head."""
-    if "optimizer" in config["choices"] and "head" not in config["choices"]:
-        config["choices"]["head"] = "exact"
-        config["head"] = {"_target_": "lmresearch.models.neural.Head"}
-    return config
 
 
 def migrated_result(result: Result) -> Result:

@@ -40,6 +40,7 @@ class Parent(TypedDict):
     identity: str
     step: int
     group: NotRequired[str]
+    texts: NotRequired[list[str | None]]  # that `init_from` inherits weights from; None: not known
 
 
 class TrainText(TypedDict):
@@ -74,7 +75,7 @@ class Result(TypedDict):
     settings: dict[str, Any]
     unused_settings: NotRequired[list[str]]
     identity: Identity
-    parent: NotRequired[Parent | None]  # of a fork
+    parent: NotRequired[Parent | None]  # of a fork, or of a run with `init_from`
     earlier_code: NotRequired[list[str]]  # of a run that was resumed under other code
     parts: NotRequired[list[str]]  # of a mixture
     vocab_size: Size
@@ -91,6 +92,13 @@ class Result(TypedDict):
     valid: Metrics
     test: Metrics
     checksums: NotRequired[dict[str, int]]
+
+
+def training_texts(result: Result) -> list[str | None]:
+    """The hash of each text that a run's model has learnt from. None stands for an unknown one."""
+    own = None if result["train_tokens"] is None else result["train_text"]["sha256"]
+    parent = result.get("parent")
+    return [*(parent.get("texts", ()) if parent else ()), own]
 
 
 def outline(job: Job, status: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ import numpy as np
 import yaml
 
 from lmresearch import generation
+from lmresearch.config.stored import CONFIG, read_config
 from lmresearch.corpus import Block, Corpus, Source, Text
 from lmresearch.corpus.reader import Reader
 from lmresearch.corpus.tidying import tidied
@@ -27,7 +28,6 @@ from lmresearch.models.ngram.arpa_writer import token_names, tokenizer_comment, 
 from lmresearch.runs import exporting, probe
 from lmresearch.runs.folder import (
     BITS,
-    CONFIG,
     DAMAGE,
     FITTED,
     LEXICON,
@@ -36,7 +36,6 @@ from lmresearch.runs.folder import (
     RESIDUAL,
     SOURCE,
     TOKENIZER,
-    read_config,
     read_result,
     refuse_overwriting,
     require_unchanged,
@@ -143,7 +142,7 @@ class Run:
 
     @cached_property
     def scorer(self) -> generation.Scorer:
-        return generation.Scorer(self.model, self.tokenizer, self.residual)
+        return generation.Scorer(self.model, self.tokenizer.linewise, self.residual)
 
     @cached_property
     def passages(self) -> Passages | None:
@@ -232,10 +231,11 @@ class Run:
         names = [name for name in self.job.metrics if name.rpartition(".")[0] in self.trust]
         values = measure(score, [*METRICS, *user_metrics(names, self._folders)])
         return strict_json(
-            values | self.model.diagnose(score.tokens) | {"train_overlap": self._overlap(text)}
+            values | self.model.diagnose(score.tokens) | {"train_overlap": self.overlap(text)}
         )
 
-    def _overlap(self, text: Text) -> float | None:
+    def overlap(self, text: Text) -> float | None:
+        """The share of the text's passages that the run was trained on, if that can be told."""
         result: Any = self.result
         if text.sha256 == result["train_text"]["sha256"]:
             return 1.0
@@ -262,7 +262,8 @@ class Run:
 
     def tokenize(self, lines: Sequence[str]) -> list[str]:
         """Each line as the words of this run's ARPA file, with a space between each two."""
-        ids = self.tokenizer.analyse(Block.of("".join(f"{line}\n" for line in lines))).ids
+        block = Block.of("".join(f"{line}\n" for line in lines))
+        ids = self.tokenizer.linewise.analyse(block).ids
         return (
             self._token_names[ids].joined().tobytes().decode().replace(" \n", "\n").split("\n")[:-1]
         )

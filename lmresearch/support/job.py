@@ -15,7 +15,8 @@ from lmresearch.support.settings import Count
 
 GROUPS = "data", "tokenizer", "model", "head", "smoothing", "embedding", "optimizer", "trainer"
 PATHS = "data.path", "data.valid_path", "data.test_path", "model.path"
-UNSHOWN = {"data.files", "data.folder", "data.pads_lines"}
+FOLDERS_OR_NAMES = "model.name", "tokenizer.name", "tokenizer.run"  # a name is one on the hub
+UNSHOWN = {"data.files", "data.folder", "data.pads_lines", "model.architecture"}
 UNSHOWN |= {"trainer.device", "trainer.dropout_by_bytes", "optimizer.decay_by_bytes"}
 
 
@@ -27,6 +28,7 @@ class General:
     author: str | None = None
     tags: tuple[str | int | float, ...] | str | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
+    init_from: str | None = None
     target_parameters: Count | None = None
     metrics: tuple[str, ...] = ()
     dry_run: bool = False
@@ -43,6 +45,7 @@ class Job(General):
     components: Mapping[str, ComponentConfig]
     overridden: frozenset[str] = field(default=frozenset(), compare=False)  # on the command line
     unused: frozenset[str] = frozenset()  # settings that others leave without effect
+    tokenizer_run: str | None = None  # whose fitted tokenizer this job takes, in place of fitting
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "components", frozendict(self.components))
@@ -61,8 +64,8 @@ class Job(General):
             settings = dict(config[group])
             target = settings.pop("_target_")
             components[group] = ComponentConfig(group, name, target, settings, folders)
-        unused = frozenset(config.get("unused", ()))
-        return cls(**vars(general), components=components, unused=unused)
+        unused, source = frozenset(config.get("unused", ())), config.get("tokenizer_run")
+        return cls(**vars(general), components=components, unused=unused, tokenizer_run=source)
 
     def config(self) -> dict[str, Any]:
         """As plain data, for `config.yaml` and `--cfg job`."""
@@ -70,6 +73,7 @@ class Job(General):
             "choices": {group: part.name for group, part in self.components.items()},
             **{group: {"_target_": c.target, **c.settings} for group, c in self.components.items()},
             **{key: getattr(self, key) for key in GENERAL},
+            "tokenizer_run": self.tokenizer_run,
             "unused": sorted(self.unused),
         }
 
@@ -84,7 +88,10 @@ class Job(General):
     def shown_settings(self) -> dict[str, Any]:
         """For a result: without where the files are, or the overrides that have no effect."""
         flat, hidden = self.flat_settings(), UNSHOWN | (self.overridden & self.unused)
-        names = {key: Path(flat[key]).name for key in PATHS if flat.get(key)}
+        if self.tokenizer_run and not self.init_from:
+            flat["tokenizer.run"] = self.tokenizer_run
+        folders = [key for key in FOLDERS_OR_NAMES if os.path.isabs(str(flat.get(key)))]
+        names = {key: Path(flat[key]).name for key in (*PATHS, *folders) if flat.get(key)}
         return {key: value for key, value in (flat | names).items() if key not in hidden}
 
     def __getitem__(self, group: str) -> ComponentConfig:

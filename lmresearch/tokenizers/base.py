@@ -48,6 +48,11 @@ class Tokenizer(ABC):
     def vocab_size(self) -> int:
         return len(self.tokens)
 
+    @property
+    def id_type(self) -> np.dtype:
+        """The smallest that holds every id."""
+        return np.min_scalar_type(self.vocab_size - 1)
+
     def encode(self, text: str) -> list[int]:
         return self.analyse(Block.of(text)).ids.tolist()
 
@@ -59,6 +64,15 @@ class Tokenizer(ABC):
     def drops_spaces(self) -> bool:
         """Whether the ids leave out the spaces between words."""
         return self.encode("a ") == self.encode("a")
+
+    @property
+    def linewise(self) -> Tokenizer:
+        """This tokenizer or, if its tokens may span lines, one whose tokens do not."""
+        return self
+
+    def line_ends(self, ids: np.ndarray) -> np.ndarray:
+        """For each newline of a text, the position of the token that holds it."""
+        return np.flatnonzero(ids == self.eos)
 
     def examples(self) -> dict[str, Strings]:
         """For a role in `Encoding.dropped`, further strings like those that are dropped."""

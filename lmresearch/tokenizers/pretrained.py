@@ -4,8 +4,9 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,10 @@ lazy from huggingface_hub import hf_hub_download
 
 from lmresearch.corpus import Block, Text
 from lmresearch.support.errors import UserError
+from lmresearch.support.hub import NEEDS_EXTRA
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.base import Dropped, Encoding, Ids, Tokenizer
 from lmresearch.tokenizers.huggingface import visible_bytes
-
-NEEDS_EXTRA = 'tokenizer=pretrained needs an extra. In the checkout: pip install ".[pretrained]"'
 
 
 class Pretrained(Tokenizer):
@@ -66,42 +66,31 @@ class Pretrained(Tokenizer):
         self._json = state["json"]
         try:
             spec: dict[str, Any] = self.huggingface() | {"truncation": None, "padding": None}
-            self._inner = read_tokenizer(json.dumps(spec)).compile()
+            self._inner = read_tokenizer(json.dumps(spec))
+            self._encode_batch = batch_encoder(self._inner)
         except Exception as error:
             raise UserError(f"{self.name} is not a tokenizer.json: {error}") from error
         size = max(self._inner.get_vocab().values()) + 1
         names = [self._inner.id_to_token(i) or "" for i in range(size)]
-        newline = self._inner.encode("\n", add_special_tokens=False).ids
-        self.eos = newline[0] if len(newline) == 1 and self._line(newline) == "\n" else size
-        spellings = _spellings(names, spec)
-        spellings[self.eos : self.eos + 1] = [b"\n"]
-        self.tokens = Strings.of(spellings)
+        self._choose_tokens(_spellings(names, spec))
         unknown = spec["model"].get("unk_token")
         self.unk = self._inner.token_to_id(unknown) if unknown else spec["model"].get("unk_id")
 
+    def _choose_tokens(self, spellings: list[bytes]) -> None:
+        """Set `tokens` and `eos`."""
+        (newline,) = self._encode_batch(["\n"])
+        is_own = len(newline) == 1 and self._line(newline) == "\n"
+        self.eos = newline[0] if is_own else len(spellings)
+        self.tokens = Strings.of([*spellings[: self.eos], b"\n", *spellings[self.eos + 1 :]])
+
     def analyse(self, block: Block) -> Encoding:
         lines = block.data.tobytes().decode().split("\n")
-        encodings = self._inner.encode_batch(
-            lines, add_special_tokens=False, encode_special_tokens=True
-        )
-        ids: list[int] = []
-        flags, edits, positions, contexts = {}, [], [], []
-        for number, (line, encoding) in enumerate(zip(lines, encodings, strict=True), 1):
-            if not (mine := encoding.ids + [self.eos] * (number < len(lines))):
-                continue
-            ids += mine
-            decoded = self._line(encoding.ids)
-            flags[len(ids) - 1] = b"" if decoded == line else b"!"
-            if decoded != line:
-                for piece, meant in _aligned(pieces(decoded), pieces(line)):
-                    edits.append(b"" if piece == meant else b"=" + meant.encode())
-                    contexts.append(zlib.crc32(piece.encode()) >> 2)
-                    positions.append(len(ids) - 1)
-        dropped = {
-            "line": Dropped(np.array([*flags], np.int64), Strings.of(flags.values())),
-            "edit": Dropped(np.array(positions, np.int64), Strings.of(edits), np.array(contexts)),
-        }
-        return Encoding(np.array(ids, np.int32), dropped)
+        ids, read = [], []
+        for number, (line, own) in enumerate(zip(lines, self._encode_batch(lines), strict=True), 1):
+            if tokens := own + [self.eos] * (number < len(lines)):
+                ids += tokens
+                read.append((len(ids) - 1, self._line(own), line))
+        return Encoding(np.array(ids, np.int32), dropped_from(read))
 
     def decode(self, ids: Ids) -> str:
         runs = groupby(np.asarray(ids).tolist(), key=lambda token: token == self.eos)
@@ -112,6 +101,33 @@ class Pretrained(Tokenizer):
 
     def huggingface(self) -> dict[str, Any]:
         return json.loads(self._json.tobytes())
+
+
+def batch_encoder(inner: Any) -> Callable[[list[str]], list[list[int]]]:
+    """From texts to their ids. No marker is added, and one that a text spells is ordinary text."""
+    if tokenizers.__version__.startswith("0."):  # which transformers requires
+        inner.encode_special_tokens = True
+        encode = inner.encode_batch_fast
+    else:
+        encode = partial(inner.compile().encode_batch, encode_special_tokens=True)
+    return lambda texts: [each.ids for each in encode(texts, add_special_tokens=False)]
+
+
+def dropped_from(lines: Iterable[tuple[int, str, str]]) -> dict[str, Dropped]:
+    """Given, for each line, its last token's position, what its ids decode to, and its text."""
+    ends, flags, edits, positions, contexts = [], [], [], [], []
+    for end, decoded, line in lines:
+        ends.append(end)
+        flags.append(b"" if decoded == line else b"!")
+        if decoded != line:
+            for piece, meant in _aligned(pieces(decoded), pieces(line)):
+                edits.append(b"" if piece == meant else b"=" + meant.encode())
+                contexts.append(zlib.crc32(piece.encode()) >> 2)
+                positions.append(end)
+    return {
+        "line": Dropped(np.array(ends, np.int64), Strings.of(flags)),
+        "edit": Dropped(np.array(positions, np.int64), Strings.of(edits), np.array(contexts)),
+    }
 
 
 def _spellings(names: list[str], spec: dict[str, Any]) -> list[bytes]:

@@ -3,6 +3,7 @@
 from lmresearch.training.embeddings import Embedding, SkipGram
 from lmresearch.training.estimator import NeuralEstimator
 from lmresearch.training.optimizers import SGD, AdamW, Muon, Optimizer
+from lmresearch.training.pretrained import Pretrained
 from lmresearch.training.settings import TrainerSettings
 from lmresearch.training.trainer import Trainer
 
@@ -13,6 +14,7 @@ __all__ = [
     "Muon",
     "NeuralEstimator",
     "Optimizer",
+    "Pretrained",
     "SkipGram",
     "Trainer",
     "TrainerSettings",

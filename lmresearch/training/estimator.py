@@ -32,6 +32,7 @@ from lmresearch.training.trainer import Trainer
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
 MAX_WIDTH = 8192  # that `target_parameters` tries
 VALIDATION_TOKENS, FEWEST_VALIDATION_TOKENS = 32_768, 4096
+OUR_CHECKED_TOKENS = 16  # in a row, when a body of ours is checked for a view of the future
 CPU = torch.device("cpu")
 FIXED_IN_A_FORK = (
     *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
@@ -72,8 +73,12 @@ class NeuralEstimator(Estimator):
             # Each process has its own dropout. All of them start from the first one's weights.
             with seeded(self.job.seed + process_rank(), self.device), torch.enable_grad():
                 trainer = self.trainer(data.tokenizer, data.train)
+                if self.job.init_from and not (folder / CHECKPOINT).exists():
+                    self._inherit(trainer.network)
                 self._check(trainer.eval_model)
-                trainer.start(folder, self.job["embedding"].build(Embedding))
+                trainer.start(
+                    folder, self.job["embedding"].build(Embedding), bool(self.job.init_from)
+                )
                 log.rewind(trainer.progress.step)
                 model = trainer.fit(data.valid, folder, log)
         except RuntimeError as error:
@@ -103,6 +108,15 @@ class NeuralEstimator(Estimator):
         # A validation curve over part of the text ends with the whole text's score, one step on.
         return Fitted(model, fields, progress.step + is_partial, known)
 
+    def _inherit(self, network: Network) -> None:
+        parent: Any = self.open_parent()
+        try:
+            network.load_weights(parent.model.network.weights())
+        except ValueError:
+            raise UserError(
+                f"The weights of {parent.folder} do not fit this model and head."
+            ) from None
+
     def verify(self, model: Any, tokens: np.ndarray) -> None:
         """The softmax sums to 1. But weights that start at 0 can hide a view of the future."""
         self._require_causal(model, LONGEST_CHUNK)
@@ -130,7 +144,7 @@ class NeuralEstimator(Estimator):
     def _windows(self, body: Body) -> Windows:
         """A body that carries no state is never scored on longer rows than it was trained on."""
         length = self.job["trainer"].settings["sequence_length"]
-        if body.carries_state or sum(body.windows) <= length:
+        if body.carries_state or sum(body.windows) <= max(length, body.pretrained_context):
             return body.windows
         return Windows(targets=length - length // 2, warm_up=length // 2)
 
@@ -141,9 +155,18 @@ class NeuralEstimator(Estimator):
                 note(f"Note: {problem}")
 
     def _require_causal(self, model: NeuralModel, chunk: int) -> None:
-        require_causal(model.body, _longest_row(model, chunk))
+        longest = _longest_row(model, chunk)
+        require_causal(
+            model.body, min(longest, OUR_CHECKED_TOKENS) if self.job["model"].is_ours else longest
+        )
         if not self.job["head"].is_ours:
             require_rows_apart(model.network.head, model.body.width)
+
+    @classmethod
+    def child_choices(cls, job: Job) -> dict[str, str]:
+        """Our own heads have the same weights, so only a user's has to stay."""
+        kept = ["model"] if job["head"].is_ours else ["model", "head"]
+        return {group: job[group].name for group in kept}
 
     @classmethod
     def resolve(cls, job: Job) -> Job:
@@ -152,6 +175,11 @@ class NeuralEstimator(Estimator):
     @classmethod
     def unused_settings(cls, job: Job) -> dict[str, str]:
         unused = {f"trainer.{key}": why for key, why in cls(job).settings.unused().items()}
+        of_body = job["model"].find_class().unused_settings(job["model"].settings)
+        unused |= {f"model.{key}": why for key, why in of_body.items()}
+        if job.init_from:
+            of_start = [f"embedding.{key}" for key in job["embedding"].settings]
+            unused |= dict.fromkeys(["embedding", *of_start, "trainer.unigram_bias"], "init_from")
         if job["model"].settings["dropout"] is not None:
             unused["trainer.dropout_by_bytes"] = "a given model.dropout"
         if job["optimizer"].settings.get("adamw_weight_decay") is not None:

@@ -16,7 +16,6 @@ from lmresearch.evaluation.metrics import perplexity
 from lmresearch.models import Log
 from lmresearch.models.neural import Network, NeuralModel, Windows
 from lmresearch.models.neural.fast.foreach import lerp_all
-from lmresearch.models.neural.head import overrides
 from lmresearch.models.neural.spans import sent
 from lmresearch.models.neural.torch_state import tf32
 from lmresearch.support.console import progress_bar
@@ -90,8 +89,11 @@ class Trainer:
     def progress(self) -> Progress:
         return self.state.progress
 
-    def start(self, folder: Path, embedding: Embedding) -> None:
-        """From the folder's checkpoint or, without one, from what the training text suggests."""
+    def start(self, folder: Path, embedding: Embedding, inherits: bool = False) -> None:
+        """From the folder's checkpoint or, without one, from what the training text suggests.
+
+        A network that `inherits` its weights starts from them as they are.
+        """
         if process_count() > 1:
             self.model = torch.nn.parallel.DistributedDataParallel(self.objective)
         if self.settings.compile:
@@ -104,7 +106,8 @@ class Trainer:
         if (folder / CHECKPOINT).exists():
             self.state.load(folder)
             return
-        initialise(self.network, embedding, self.settings.unigram_bias, tokens, counts, seed)
+        if not inherits:
+            initialise(self.network, embedding, self.settings.unigram_bias, tokens, counts, seed)
         self.state.averaged.load_weights(self.network.weights())
         # The schedule may follow this time, so all processes take the same.
         (seconds,) = distributed.all_reduce_max(time.perf_counter() - began)
@@ -117,9 +120,7 @@ class Trainer:
         tables = {table for o in optimizers if isinstance(o, UpdateRule) for table in o.tables}
         embedding, head = self.network.body.embedding, self.network.head
         # Added to an exact head's dense gradient, a sparse one saves two passes over the table.
-        ends_dense = (
-            embedding.weight is head.weight and head.is_exact and not overrides(head, "logits")
-        )
+        ends_dense = embedding.weight is head.weight and head.is_exact and head.is_linear
         if not embedding.scale_grad_by_freq:
             embedding.sparse = embedding.weight in tables or ends_dense
         head.sparse_gradient = head.weight in tables

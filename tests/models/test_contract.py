@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import TINY, encoded, options, prose
+from tiny_models import save_model
 
 import lmresearch
 from lmresearch.models.neural import Body, Windows
@@ -12,6 +13,7 @@ VARIANTS = [[f"model={name}"] for name in options("model")] + [
     ["model=lstm", "model.layers=2", "model.unbroken=true", "model.embedding_size=8"],
     ["model=gru", "data.context=line", "model.tied=false"],
     ["model=ffnn", "model.order=2"],
+    ["model=mamba2", "data.context=line"],
     ["model=transformer", "data.context=line", "model.context=4"],
     *(["model=transformer", "model.context=4", f"model.stride={s}"] for s in (1, 3, 4)),
 ]
@@ -28,6 +30,11 @@ def run(request, text_file, tmp_path_factory):
         job += [f"model.parts=['model=ngram','model=lstm trainer.max_steps=40 {' '.join(TINY)}']"]
     if request.param == ["model=auto"]:
         job += ["trainer.max_seconds=1"]
+    if request.param in (["model=pretrained"], ["model=finetuned"]):
+        save_model(folder / "tiny", max_position_embeddings=12, initializer_range=0.02)
+        source = ["model=pretrained", f"model.name={folder / 'tiny'}"]
+        parent = lmresearch.train([*job, *source])
+        job += source if request.param[0] in source else [f"init_from={parent.folder}"]
     with pytest.MonkeyPatch.context() as patch:  # short windows, so that the text crosses some
         patch.setattr(Body, "windows", property(lambda body: Windows(targets=10, warm_up=3)))
         yield lmresearch.train([*job, *TINY, "trainer.max_steps=40", *request.param])
@@ -39,6 +46,8 @@ def tokens(run):
 
 
 def test_beats_a_uniform_guess(run):
+    if run.result["model"] == "pretrained":
+        pytest.skip("its weights are random")
     assert run.result["test"]["perplexity"] < run.result["vocab_size"]
 
 

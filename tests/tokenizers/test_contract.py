@@ -16,7 +16,9 @@ from lmresearch.tokenizers import BPE, Char, Pretrained, Tokenizer, Word, bpe, w
 from lmresearch.tokenizers.pretrained import pieces
 
 TRAIN = prose(200) + AWKWARD * 2
-VARIANTS = [[f"tokenizer={name}"] for name in options("tokenizer") if name != "pretrained"] + [
+VARIANTS = [
+    [f"tokenizer={name}"] for name in options("tokenizer") if name not in ("pretrained", "stored")
+] + [
     ["tokenizer=word", "tokenizer.split=whitespace", "tokenizer.min_count=1"],
     ["tokenizer=word", "tokenizer.lowercase=true"],
     ["tokenizer=bpe", "tokenizer.alphabet=char"],
@@ -94,7 +96,8 @@ def test_bytes_are_counted_from_the_text(tokenizer):
 
 @given(text=texts)
 def test_the_export_gives_the_same_ids(tokenizer, text):
-    exported = tokenizers.Tokenizer.from_str(json.dumps(tokenizer.huggingface())).compile()
+    exported = tokenizers.Tokenizer.from_str(json.dumps(tokenizer.huggingface()))
+    exported = exported.compile() if hasattr(exported, "compile") else exported  # since 1.0
     text = TRAIN[:200] + text
     assert exported.encode(text).ids == tokenizer.encode(text)
 

@@ -1,7 +1,8 @@
 """What an architecture has to define."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, NamedTuple, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, dataclass_transform
 
 import torch
 from msgspec import Meta
@@ -24,6 +25,12 @@ class Windows(NamedTuple):
     targets: int
     warm_up: int
 
+    @classmethod
+    def strided(cls, context: int, stride: int | None) -> Windows:
+        """Windows of `context` tokens that start every `stride`, or every half window."""
+        stride = stride or max(1, context // 2)
+        return cls(targets=stride, warm_up=context - stride)
+
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Settings:
@@ -37,7 +44,9 @@ class Body(Settings, nn.Module):
     """An architecture, from token ids to the hidden vectors that the head reads."""
 
     estimator: ClassVar[str] = "lmresearch.training:NeuralEstimator"
-    carries_state: ClassVar[bool] = True  # from one training batch to the next
+    carries_state = True  # from one training batch to the next
+    pretrained_context = 0  # the length of the rows that it learnt from before any run of ours
+    logit_cap = 0.0  # above 0, the head squashes the logits to within it, as Gemma 2 does
 
     vocab_size: int
     eos: int
@@ -74,6 +83,11 @@ class Body(Settings, nn.Module):
     def resolve(cls, job: Job) -> Job:
         """The job, with this body's settings and the trainer's made to agree."""
         return job
+
+    @classmethod
+    def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        """Each of this body's settings that the others leave without effect, and why."""
+        return {}
 
     @property
     def windows(self) -> Windows:

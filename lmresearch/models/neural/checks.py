@@ -23,20 +23,26 @@ def _hidden(body: Body, tokens: torch.Tensor) -> torch.Tensor:
 
 
 @torch.no_grad()
-def require_causal(body: Body, time: int) -> None:
+def sees_future(body: Body, time: int) -> bool:
     """Change the later tokens of one row, and another row: the earlier outputs must not move."""
-    body, tokens = copy.deepcopy(body), _two_rows(body, time)
-    for training in False, True:
-        before = _hidden(body.train(training), tokens)[0]
-        for t in {1, time // 2 | 1, max(1, time - 1)}:
-            changed = (tokens + 1) % body.vocab_size
-            changed[0, :t] = tokens[0, :t]
-            if (_hidden(body, changed)[0, :t] - before[:t]).abs().max() > TOLERANCE:
-                raise UserError(
-                    f"{type(body).__name__} sees the future: its output at a position changed "
-                    "with later tokens or with another row. Check its masks and its padding, "
-                    "and that it normalises over features alone."
-                )
+    tokens = _two_rows(body, time)
+    before = _hidden(body, tokens)[0]
+    for t in {1, time // 2 | 1, max(1, time - 1)}:
+        changed = (tokens + 1) % body.vocab_size
+        changed[0, :t] = tokens[0, :t]
+        if (_hidden(body, changed)[0, :t] - before[:t]).abs().max() > TOLERANCE:
+            return True
+    return False
+
+
+def require_causal(body: Body, time: int) -> None:
+    body = copy.deepcopy(body)
+    if any(sees_future(body.train(training), time) for training in (False, True)):
+        raise UserError(
+            f"{type(body).__name__} sees the future: its output at a position changed with later "
+            "tokens or with another row. Check its masks and its padding, and that it normalises "
+            "over features alone."
+        )
 
 
 @torch.no_grad()

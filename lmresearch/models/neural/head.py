@@ -26,6 +26,7 @@ class Head(Settings, nn.Module):
             weight = torch.empty(body.vocab_size, size)
             self.weight = nn.Parameter(weight.uniform_(-body.init_range, body.init_range))
         self.bias = nn.Parameter(torch.zeros(body.vocab_size))
+        self.logit_cap = body.logit_cap
         self.sparse_gradient = False  # whether `loss` may give `weight` one; the trainer sets it
         self.build()
 
@@ -36,6 +37,11 @@ class Head(Settings, nn.Module):
     def is_exact(self) -> bool:
         """Whether `loss` is the true cost of the targets."""
         return not overrides(self, "loss")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the logits are U h + b, as the fused losses assume."""
+        return not (overrides(self, "logits") or self.logit_cap)
 
     @property
     def words_per_step(self) -> int:
@@ -50,11 +56,12 @@ class Head(Settings, nn.Module):
 
     def logits(self, hidden: Tensor) -> Tensor:
         """From (..., width) to (..., vocab_size)."""
-        return linear(self.project(hidden), self.weight, self.bias)
+        logits, cap = linear(self.project(hidden), self.weight, self.bias), self.logit_cap
+        return cap * torch.tanh(logits / cap) if cap else logits
 
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """In nats, summed over hidden (rows, width) and targets (rows,). -100 marks padding."""
-        if overrides(self, "logits"):
+        if not self.is_linear:
             return F.cross_entropy(self.logits(hidden), targets, reduction="sum")
         return softmax.linear_cross_entropy(self.project(hidden), self.weight, self.bias, targets)
 
@@ -66,7 +73,7 @@ def overrides(head: Head, method: str, base: type[Head] = Head) -> bool:
 @torch.no_grad()
 def log_probabilities(head: Head, hidden: Tensor, targets: Tensor) -> Tensor:
     """ln P(target) for each row. It is no method, so that no head can leave it unnormalised."""
-    if not overrides(head, "logits"):
+    if head.is_linear:
         hidden = head.project(hidden)
         return softmax.linear_log_probabilities(hidden, head.weight, head.bias, targets)
     rows = softmax.chunk_rows(head.weight)

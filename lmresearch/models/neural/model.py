@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +17,13 @@ from lmresearch.models.neural.network import Network
 from lmresearch.models.neural.spans import cut_spans, line_spans, rows
 from lmresearch.models.neural.storage import load_tensors, save_tensors
 from lmresearch.models.neural.torch_state import tf32
+from lmresearch.support.console import progress_bar
 
 WEIGHTS = "model.safetensors"
 CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 14  # in one call of the body
 TIME_CHUNK = 64  # a body that carries its state reads long windows this much at a time
 LONGEST_CHUNK = 256  # or up to this much, if there are few of them
+LONG_SCORING = 10**12  # tokens times parameters, above which scoring shows its progress
 
 
 class DecodingState(NamedTuple):
@@ -79,11 +81,18 @@ class NeuralModel(LanguageModel):
             spans = np.array(line_spans(tokens, self.eos))
         firsts, ends, origins = cut_spans(spans[0], spans[1], self.windows.targets)
         starts = np.maximum(origins, firsts - self.windows.warm_up)
+        # Of the windows that start where their text does, the longest scores for all.
+        is_longest = np.append(starts[1:] != starts[:-1], True)[: len(starts)]
+        firsts = np.where(starts == origins, origins, firsts)
+        starts, firsts, ends = starts[is_longest], firsts[is_longest], ends[is_longest]
         stream = np.append(tokens, self.eos)  # read as a circle, so <eos> comes first
         result = np.zeros(len(tokens))
         longest_first = self._shard(np.argsort(starts - ends, kind="stable"))
-        with self._exact():
+        is_long = len(tokens) * self.network.size > LONG_SCORING
+        with self._exact(), progress_bar("scoring") if is_long else nullcontext() as show:
             while len(longest_first):
+                if show:
+                    show(1 - len(longest_first) / len(starts), f"of {len(tokens):,} tokens")
                 time = int(ends[longest_first[0]] - starts[longest_first[0]])
                 time = min(time, TIME_CHUNK) if self.body.carries_state else time
                 batch, longest_first = np.split(longest_first, [max(1, self.batch_tokens // time)])

@@ -39,7 +39,7 @@ class SampledHead(Head):
     @property
     def _is_sampling(self) -> bool:
         """With the targets, a sample would hold most of a small vocabulary."""
-        return len(self.bias) > 2 * self.samples and not overrides(self, "logits")
+        return len(self.bias) > 2 * self.samples and self.is_linear
 
     def start_training(self, counts: np.ndarray) -> None:
         if self._is_sampling:

@@ -72,8 +72,7 @@ class Transformer(Body):
 
     @property
     def windows(self) -> Windows:
-        stride = self.stride or max(1, self.context // 2)
-        return Windows(targets=stride, warm_up=self.context - stride)
+        return Windows.strided(self.context, self.stride)
 
     @classmethod
     def resolve(cls, job: Job) -> Job:

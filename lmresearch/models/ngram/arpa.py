@@ -42,15 +42,17 @@ class Arpa(Estimator):
         return ArpaFile(Path(self.path), self.encoding)
 
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
-        (model := self.read(data.tokenizer)).save(folder)
+        model = self.read(data.tokenizer, is_stored=bool(self.job.tokenizer_run))
+        model.save(folder)
         # The file does not say what it was trained on, nor for how long.
         return Fitted(model, dict.fromkeys(["train_seconds", "train_tokens"]))
 
     def load(self, run: StoredRun) -> NGramModel:
         return NGramModel.load(run.folder)
 
-    def read(self, tokenizer: Tokenizer) -> NGramModel:
-        names = [END, UNKNOWN, *self._words] if isinstance(tokenizer, Word) else None
+    def read(self, tokenizer: Tokenizer, is_stored: bool = False) -> NGramModel:
+        has_adopted = isinstance(tokenizer, Word) and not is_stored
+        names = [END, UNKNOWN, *self._words] if has_adopted else None
         ids = {name: i for i, name in enumerate(names or token_names(tokenizer))}
         if odd := (ids.keys() ^ {*self.file.names}) - {START, UNKNOWN}:
             raise self.file.error(
@@ -88,7 +90,8 @@ class Arpa(Estimator):
             first_line = cls.of(job).file.header.string.partition(b"\n")[0]
             target, settings = json.loads(first_line.partition(COMMENT)[2])
             chosen = job["tokenizer"]
-            if "tokenizer" not in job.overridden or chosen.target == target:
+            is_free = "tokenizer" not in job.overridden or chosen.target == target
+            if is_free and not job.tokenizer_run:
                 typed = {
                     k: v for k, v in chosen.settings.items() if f"tokenizer.{k}" in job.overridden
                 }

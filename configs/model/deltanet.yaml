@@ -1,0 +1,3 @@
+defaults: [hybrid, _self_]
+mixers: [deltanet]
+layers: 2

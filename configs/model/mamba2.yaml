@@ -1,0 +1,3 @@
+defaults: [hybrid, _self_]
+mixers: [mamba2]
+layers: 2

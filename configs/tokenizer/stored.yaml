@@ -1,0 +1,1 @@
+run: null  # whose fitted tokenizer is used as it is
