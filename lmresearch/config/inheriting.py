@@ -33,12 +33,15 @@ class Inheritance:
         cls, config: DictConfig, chosen: dict[str, str], typed: Collection[str], folders: list[Path]
     ) -> Self | None:
         """For a job that has `chosen` these options. None if it names no run."""
-        is_stored, has_weights = chosen["tokenizer"] == "stored", config.init_from is not None
+        is_stored, has_weights = (
+            chosen["tokenizer"] == "stored",
+            config.get("init_from") is not None,
+        )
         if not (is_stored or has_weights):
             return None
         if is_stored and has_weights:
             raise UserError("init_from brings its run's tokenizer. Leave out tokenizer=stored.")
-        if (path := config.init_from if has_weights else config.tokenizer.run) is None:
+        if (path := config.init_from if has_weights else config.tokenizer.get("run")) is None:
             raise UserError("tokenizer=stored needs tokenizer.run=RUN")
         folder = Path(str(path)).expanduser().absolute()
         trusted = _own_modules(config, folders)
@@ -53,7 +56,7 @@ class Inheritance:
         choices = {"tokenizer": job["tokenizer"].name}
         if has_weights:
             choices |= estimator_class(job["model"]).child_choices(job)
-            if config.target_parameters:
+            if config.get("target_parameters"):
                 raise UserError("init_from takes its run's size. Leave out target_parameters.")
             for group in {"tokenizer", "model"} & {*typed}:
                 if chosen[group] not in (choices[group], job[group].name):

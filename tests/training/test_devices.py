@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import NEURAL, TINY, encoded, options, prose
+from tiny_models import plain_bits, save_model
 from torch.utils._pytree import tree_leaves
 
 import lmresearch
@@ -122,3 +123,13 @@ def test_tf32_is_set_and_restored_whichever_flag_the_caller_used():
             with tf32(cuda, allowed):
                 assert matmul.allow_tf32 == torch.backends.cudnn.allow_tf32 == allowed
             assert matmul.fp32_precision == "tf32"
+
+
+@needs_gpu
+def test_cuda_scores_and_fine_tunes_a_pretrained_model(train, tmp_path):
+    model, tokenizer = save_model(tmp_path / "tiny")
+    parent = train("model=pretrained", f"model.name={tmp_path / 'tiny'}")
+    expected = plain_bits(model, [0, *tokenizer.encode("The cat\n")])
+    assert parent.score("The cat")[0]["token_bits"] == pytest.approx(expected, abs=1e-3)
+    child = train(f"init_from={parent.folder}", *CUDA[1:], "optimizer.lr=0.01")
+    assert child.result["test"]["bits"] < parent.result["test"]["bits"]

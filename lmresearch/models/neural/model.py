@@ -21,6 +21,7 @@ from lmresearch.support.console import progress_bar
 
 WEIGHTS = "model.safetensors"
 CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 14  # in one call of the body
+CPU_HIDDEN = 1 << 20  # numbers in one layer's output; more would leave the processor's cache
 TIME_CHUNK = 64  # a body that carries its state reads long windows this much at a time
 LONGEST_CHUNK = 256  # or up to this much, if there are few of them
 LONG_SCORING = 10**12  # tokens times parameters, above which scoring shows its progress
@@ -55,6 +56,8 @@ class NeuralModel(LanguageModel):
         self.network, self.body, self.by_line = network, network.body, by_line
         self.vocab_size, self.eos = self.body.vocab_size, self.body.eos
         self.batch_tokens = CPU_TOKENS if network.device.type == "cpu" else GPU_TOKENS
+        if network.device.type == "cpu" and not self.body.carries_state:
+            self.batch_tokens = min(CPU_TOKENS, CPU_HIDDEN // self.body.width)
 
     @contextmanager
     def _exact(self) -> Iterator[None]:

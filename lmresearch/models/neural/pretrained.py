@@ -121,7 +121,10 @@ def pretrained_network(body: CausalLM, files: list[Path]) -> Network:
         body.adopt(model)
         network = Network(body).eval()
         network.head.weight.data = output.weight.data
-        if output.bias is not None:
+        if output.bias is None:  # then it is not to count as a parameter
+            del network.head.bias
+            network.head.register_buffer("bias", torch.zeros(body.vocab_size))
+        else:
             network.head.bias.copy_(output.bias)
         found = network(tokens)[0].log_softmax(2)
     if not torch.allclose(found, expected, rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):

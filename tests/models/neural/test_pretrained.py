@@ -50,6 +50,7 @@ def test_every_kind_of_model_scores_a_line_as_the_library_does(pretrained, folde
         ids = [0, *tokenizer.encode(line, split_special_tokens=True), *tokenizer.encode("\n")]
         assert scored["token_bits"] == pytest.approx(plain_bits(model, ids), abs=1e-3)
     assert run.result["vocab_size"] == model.config.vocab_size
+    assert run.result["parameters"] == model.num_parameters()
     tokens = encoded(run.tokenizer, prose(4, seed=1))[:20]
     assert max(distance for _, distance in check_contract(run.model, tokens)) < 1e-3
 

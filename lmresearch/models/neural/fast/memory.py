@@ -64,7 +64,8 @@ def _compiled(*dimensions: int) -> Callable[[Any], Any]:
         compiled.compile(
             (numba.boolean, *(numba.types.Array(numba.float32, n, "C") for n in dimensions))
         )
-        torch.set_num_threads(threads)  # starting Numba's threads resets the count that both share
+        if torch.get_num_threads() != threads:  # starting Numba's threads resets the shared count
+            torch.set_num_threads(threads)
         return compiled
 
     return decorate

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
 MIN_ROWS = 128
 TILE_LOGITS, TILE_WORDS = 1 << 20, 1 << 10
 SAFE_LOG = 60  # fp32 reaches from e^-87 to e^88
+LN_2 = math.log(2)
 
 
 def linear_cross_entropy(hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
@@ -26,25 +28,36 @@ def linear_log_probabilities(
     """ln P(target) for each row, without gradients."""
     chosen = (hidden * weight[targets]).sum(1) + bias[targets]
     if hidden.is_cpu:
-        # Logits are seldom so far from 0 that they need a shift. On AMD, exp2 is faster than exp.
-        in_bits = hidden / math.log(2), weight, bias / math.log(2)
-        totals = _over_tiles(lambda logits: logits.exp2_().sum(1).log(), *in_bits)
+        # Logits are seldom so far from 0 that they need a shift, though GPT-2's are near -100.
+        # The target's logit then serves as one. On AMD, exp2 is faster than exp.
+        shift = chosen if (chosen.abs() > SAFE_LOG / 2).any() else None
+        totals = _over_tiles(_in_bits, hidden / LN_2, weight, bias / LN_2, shift)
         if (totals.abs() < SAFE_LOG).all():
-            return (chosen - totals).clamp(max=0)
-    totals = _over_tiles(lambda logits: logits.logsumexp(1), hidden, weight, bias)
+            return (chosen - totals if shift is None else -totals).clamp(max=0)
+    totals = _over_tiles(lambda logits, _: logits.logsumexp(1), hidden, weight, bias, None)
     return (chosen - totals).clamp(max=0)
 
 
+def _in_bits(logits: Tensor, shift: Tensor | None) -> Tensor:
+    shifted = logits if shift is None else logits.sub_(shift[:, None] / LN_2)
+    return shifted.exp2_().sum(1).log()
+
+
 def _over_tiles(
-    log_sum_exp: Callable[[Tensor], Tensor], hidden: Tensor, weight: Tensor, bias: Tensor
+    log_sum_exp: Callable[[Tensor, Tensor | None], Tensor],
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    shift: Tensor | None,
 ) -> Tensor:
     """The log of each row's total, from tiles of the logits that fit in the processor's cache."""
     words = min(len(weight), TILE_WORDS) if weight.is_cpu else len(weight)
     rows = TILE_LOGITS // words if weight.is_cpu else chunk_rows(weight) // 4
     slices = [*zip(weight.split(words), bias.split(words), strict=True)]
+    shifts = repeat(None) if shift is None else shift.split(rows)
     totals = [
-        torch.stack([log_sum_exp(product(h, *part)) for part in slices]).logsumexp(0)
-        for h in hidden.split(rows)
+        torch.stack([log_sum_exp(product(h, *part), s) for part in slices]).logsumexp(0)
+        for h, s in zip(hidden.split(rows), shifts, strict=False)
     ]
     return torch.cat(totals)
 
