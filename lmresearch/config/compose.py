@@ -19,7 +19,7 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from lmresearch.config.inheriting import Inheritance
+from lmresearch.config.from_run import SettingsFromRun
 from lmresearch.config.overrides import prepared
 from lmresearch.config.resolve import CONFIGS, Origin, resolve
 from lmresearch.models import Estimator
@@ -74,15 +74,16 @@ def _job(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) 
     """A job that inherits from a run is composed again, with that run's options."""
     with _plain_errors():
         origin = Origin.of(settings)
-        if not (inherited := Inheritance.of(config, *origin)):
+        if not (stored := SettingsFromRun.of(config, origin)):
             return resolve(config, origin, trust)
-        kept = [o for o in settings.overrides.task if o.partition("=")[0] not in inherited.choices]
-        options = [f"{group}={name}" for group, name in inherited.choices.items()]
-        config = _composed(options + kept, next((f for f in origin.folders if f != CONFIGS), None))
-        inherited.apply(config, origin.typed)
+        config_dir = next((folder for folder in origin.folders if folder != CONFIGS), None)
+        choices = stored.choices(origin, Origin.of(_composed([], config_dir).hydra).choices)
+        others = [o for o in settings.overrides.task if o.partition("=")[0] not in choices]
+        config = _composed([*map("=".join, choices.items()), *others], config_dir)
+        origin = origin._replace(choices=origin.choices | choices)
+        stored.apply(config, origin)
         typed = {key for key in origin.typed if not key.startswith("tokenizer.")} | {"tokenizer"}
-        origin = Origin.of(config.hydra)._replace(typed=frozenset(typed))
-        return resolve(config, origin, trust, inherited.folder)
+        return resolve(config, origin._replace(typed=frozenset(typed)), trust, str(stored.folder))
 
 
 def launch(

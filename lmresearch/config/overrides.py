@@ -35,6 +35,10 @@ def prepared(override: str, sweep: bool = False) -> str:
     return "++" * bool(dot and group in GROUPS) + key + equals + value
 
 
+def escaped(text: str) -> str:
+    """So that OmegaConf finds no interpolation in it."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 def _quoted(text: str) -> str:
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", os.path.expanduser(text))
-    return QuotedString(text, Quote.single).with_quotes()
+    return QuotedString(escaped(os.path.expanduser(text)), Quote.single).with_quotes()

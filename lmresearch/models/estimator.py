@@ -77,6 +77,7 @@ class Estimator(ABC):
 
     groups: ClassVar[tuple[str, ...]] = "data", "tokenizer", "model"  # of configs that it reads
     is_seeded: ClassVar[bool] = False  # whether `job.seed` changes the model
+    is_network: ClassVar[bool] = False  # whether its model is a `NeuralModel`
     unhashed_settings: ClassVar[tuple[str, ...]] = ()  # these change how it runs, not what it gives
     job: Job
     # What `choose_parts` asked for, and a function that makes an ordinary run of such a job.

@@ -173,5 +173,5 @@ def _require_alike(parts: Sequence[Run]) -> None:
         if tokenizer(part) != tokenizer(parts[0]):
             raise UserError(
                 f"{parts[0].folder} and {part.folder} have different fitted tokenizers. Train one "
-                f"with the other's: tokenizer=stored tokenizer.run={part.folder}"
+                f"with the other's data.context, and tokenizer=stored tokenizer.run=OTHER"
             )

@@ -23,7 +23,7 @@ from lmresearch.generation.sampling import sample_for_tensorboard
 from lmresearch.models import Estimator, Fitted, TrainingData
 from lmresearch.models.estimator import estimator_of
 from lmresearch.pipeline.identity import classes_of, identify
-from lmresearch.pipeline.inheritance import inherited_by, open_parent
+from lmresearch.pipeline.inheritance import Inherited, inherited_by, open_parent
 from lmresearch.pipeline.parts import compose_parts
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.source_code import copy_user_source
@@ -85,17 +85,24 @@ def plan(job: Job) -> dict[str, Any]:
         return {"name": prepared.estimator.job.title, **sizes}
 
 
-def prepare(job: Job, resumed: Run | None = None, corpus: Corpus | None = None) -> Prepared:
-    """`resumed` is the run that a stored job comes from. `corpus` is the job's, if it is read."""
+def prepare(
+    job: Job,
+    resumed: Run | None = None,
+    corpus: Corpus | None = None,
+    inherited: Inherited | None = None,
+) -> Prepared:
+    """`resumed` is the run that a stored job comes from. A part is given the rest by its whole."""
     estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
     environment = _environment() | estimator.environment()  # fails early for want of a device
-    inherited = inherited_by(job, resumed)
+    inherited = inherited or inherited_by(job, resumed)
     corpus, parent = corpus or job["data"].build(Source).load(), inherited.parent
     compose_parts(estimator, corpus, resumed.trust if resumed else None)
     job, tokenized = estimator.job, tokenize(estimator, corpus.train, inherited)
     estimator.open_parent = partial(open_parent, job, parent)
     if estimator.part_jobs:
-        estimator.train_part = partial(_train_part, replace(corpus, report=()), tokenized)
+        estimator.train_part = partial(
+            _train_part, replace(corpus, report=()), inherited, tokenized
+        )
     size, ceiling = tokenized.tokenizer.vocab_size, job["tokenizer"].settings.get("vocab_size")
     if "tokenizer.vocab_size" in job.overridden - job.unused and size < (ceiling or 0):
         note(f"Note: tokenizer.vocab_size has no effect, since the text gives {size:,} tokens.")
@@ -111,9 +118,9 @@ def prepare(job: Job, resumed: Run | None = None, corpus: Corpus | None = None) 
     return Prepared(estimator, corpus, tokenized, metrics, folder_of(job, identity["run"]), known)
 
 
-def _train_part(corpus: Corpus, tokenized: Tokenized, job: Job) -> Run:
+def _train_part(corpus: Corpus, inherited: Inherited, tokenized: Tokenized, job: Job) -> Run:
     """On the text that the whole has read, since the files may change in the meantime."""
-    prepared = prepare(validated(job), corpus=corpus)
+    prepared = prepare(validated(job), corpus=corpus, inherited=inherited)
     if prepared.tokenized.sha256 != tokenized.sha256:
         raise UserError(
             f"model={job['model'].name} has its own vocabulary, so it cannot be a part."

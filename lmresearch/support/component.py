@@ -116,7 +116,8 @@ def _alternatives(annotation: Any) -> list[str]:
     if origin is typing.Annotated:
         return _alternatives(arguments[0])
     if origin in (list, tuple):
-        return ["a list"]
+        is_choice = arguments and typing.get_origin(arguments[0]) is typing.Literal
+        return [f"a list of {', '.join(_alternatives(arguments[0]))}" if is_choice else "a list"]
     if arguments:
         return [name for argument in arguments for name in _alternatives(argument)]
     return ["null" if annotation is type(None) else "a number"]

@@ -84,11 +84,16 @@ class ModelFiles:
     revision: str | None = None
 
     @cached_property
-    def _is_local(self) -> bool:
+    def is_local(self) -> bool:
         return Path(self.name).is_absolute()
 
     def _find(self, file: str, revision: str | None) -> Path | None:
-        if self._is_local:
+        if self.is_local:
+            if not Path(self.name).is_dir():
+                raise UserError(
+                    f"The model's folder {self.name} does not exist. If it has moved, put it or a "
+                    "link to it there."
+                )
             return path if (path := Path(self.name, file)).is_file() else None
         try:
             with suppress(errors.EntryNotFoundError):
@@ -106,12 +111,17 @@ class ModelFiles:
     def _config_file(self) -> Path:
         if found := self._find(CONFIG, self.revision):
             return found
-        raise UserError(f"Cannot find {CONFIG} in {self.name}. Is that a model, and in reach?")
+        if self.is_local:
+            raise UserError(f"{self.name} has no {CONFIG}. To start from a run, use init_from=RUN")
+        raise UserError(
+            f"Cannot get {CONFIG} of {self.name} at the revision {self.revision or 'main'}. Check "
+            "both names, and that the Hugging Face hub can be reached."
+        )
 
     @property
     def commit(self) -> str | None:
         """That the revision stands for. The hub's cache names its folders so."""
-        return None if self._is_local else self._config_file.parent.name
+        return None if self.is_local else self._config_file.parent.name
 
     def architecture(self) -> str:
         return self._config_file.read_text("utf-8-sig", "replace")

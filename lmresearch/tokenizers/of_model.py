@@ -31,9 +31,16 @@ class ModelTokenizer(Pretrained):
     def definition(self) -> bytes:
         return self._source.backend_tokenizer.to_str().encode()
 
-    def fit(self, text: Text) -> None:
+    def _model_ids(self) -> list[int]:
+        """How many ids the model has, and its end-of-text marker or -1."""
         size, marker = self._files.config().get_text_config().vocab_size, self._source.eos_token_id
-        layout = np.array([size, -1 if marker is None else marker, True])
+        return [size, -1 if marker is None else marker]
+
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint()} {self._model_ids()}"
+
+    def fit(self, text: Text) -> None:
+        layout = np.array([*self._model_ids(), True])
         self.restore({"json": np.frombuffer(self.definition(), np.uint8), "layout": layout})
 
     def state(self) -> dict[str, np.ndarray]:

@@ -43,7 +43,7 @@ FIXED_IN_A_FORK = (
 
 class NeuralEstimator(Estimator):
     groups = *Estimator.groups, "head", "embedding", "optimizer", "trainer"
-    is_seeded = True
+    is_seeded = is_network = True
     unhashed_settings = (
         *("trainer.device", "trainer.jobs_per_device", "trainer.tokens_on_device"),
         *("trainer.checkpoint_every_steps", "trainer.log_every_steps"),
@@ -166,7 +166,7 @@ class NeuralEstimator(Estimator):
     def child_choices(cls, job: Job) -> dict[str, str]:
         """Our own heads have the same weights, so only a user's has to stay."""
         kept = ["model"] if job["head"].is_ours else ["model", "head"]
-        return {group: job[group].name for group in kept}
+        return {group: job[group].name for group in kept} | job["model"].find_class().child_choices
 
     @classmethod
     def resolve(cls, job: Job) -> Job:

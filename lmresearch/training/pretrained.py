@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from lmresearch.models import Estimator, Fitted, Log, StoredRun, TrainingData
-from lmresearch.models.neural import CausalLM, Network, NeuralModel
+from lmresearch.models.neural import CausalLM, NeuralModel
 from lmresearch.models.neural.checks import sees_future
-from lmresearch.models.neural.pretrained import longest_context, pretrained_network
+from lmresearch.models.neural.pretrained import CHECKED_TOKENS, longest_context, pretrained_network
 from lmresearch.models.neural.torch_state import seeded
 from lmresearch.support.errors import UserError
 from lmresearch.support.hub import ModelFiles
@@ -23,13 +23,13 @@ from lmresearch.training.device import choose_device, device_name
 
 DEFAULT_CONTEXT = 1024
 BYTES_PER_PARAMETER = 6  # in fp32, beside the file's own 16 bits
-CHECKED_TOKENS = 8
 
 
 @dataclass
 class Pretrained(Estimator):
     """A run holds the model's config and tokenizer. Of its weights, it holds only the hash."""
 
+    is_network = True
     unhashed_settings = "model.revision", "tokenizer.revision"
 
     name: str | None = None
@@ -53,8 +53,13 @@ class Pretrained(Estimator):
         return replace(job.with_components(own), tokenizer_run=None)
 
     @classmethod
+    def unused_settings(cls, job: Job) -> dict[str, str]:
+        is_local = cls.of(job).files.is_local
+        return super().unused_settings(job) | ({"model.revision": "a folder"} if is_local else {})
+
+    @classmethod
     def child_choices(cls, job: Job) -> dict[str, str]:
-        return {"model": "finetuned", "optimizer": "adamw"}
+        return {"model": "finetuned", **CausalLM.child_choices}
 
     @cached_property
     def files(self) -> ModelFiles:
@@ -72,9 +77,8 @@ class Pretrained(Estimator):
         )
 
     def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
-        with torch.device("meta"):
-            network = Network(self._without_weights(tokenizer))
-        return {"width": network.body.width, "parameters": network.size}
+        body = self._without_weights(tokenizer)
+        return {"width": body.width, "parameters": body.model_size}
 
     def fingerprint(self) -> dict[str, Any]:
         return {"weights": self.files.weights_sha256}

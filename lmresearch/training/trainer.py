@@ -173,7 +173,7 @@ class Trainer:
     def _step(self, batch: Batch) -> tuple[float, Tensor]:
         """One update; returns its learning rate and the gradient's norm."""
         settings, state, progress = self.settings, self.state, self.progress
-        parts = settings.micro_batches * process_count()
+        body, parts = self.network.body, settings.micro_batches * process_count()
         mine = range(process_rank(), parts, process_count())
         self.objective.scalars.clear()
         random = np.random.default_rng([self.batches.seed, progress.step, 1])
@@ -185,16 +185,18 @@ class Trainer:
         for i in mine:
             part = batch.part(i, parts)
             inputs, targets = self.batches.rows(part, self.device)
+            if self.eval_model.by_line:  # a row that follows a line end starts a text
+                inputs[:, 0].masked_fill_(inputs[:, 0] == body.eos, body.first_input)
             places = sent(part.flat_indices_of(scored), self.device) if len(scored) else None
             carried = state.carried.get(i) if batch.continues else None
-            carried = carried or self.network.body.initial_state(len(inputs))
+            carried = carried or body.initial_state(len(inputs))
             averages_now = i == mine[-1] or self.model is self.objective
             with nullcontext() if averages_now else self.model.no_sync():
                 with torch.autocast(self.device.type, torch.bfloat16, self.use_bf16):
                     loss, nats, carried = self.model(inputs, targets, carried, places)
                 (loss * (process_count() / batch.targets)).backward()
             state.nats += nats
-            if self.network.body.carries_state:
+            if body.carries_state:
                 state.carried[i] = tuple(tensor.detach() for tensor in carried)
 
         norm = clip(self.parameters, settings.clip_norm)

@@ -8,6 +8,8 @@ from helpers import TINY, cli, interrupted_at, prose, rows, trained
 
 import lmresearch
 from lmresearch import UserError
+from lmresearch.config.compose import compose
+from lmresearch.runs.folder import as_yaml
 
 STORED = Path(__file__).parents[1] / "stored"
 QUICK = *TINY[1:], "trainer.max_steps=8"
@@ -98,6 +100,7 @@ def test_mistakes_are_named(parent, train, domain, tmp_path):
     start = f"init_from={parent.folder}"
     for overrides, message in [
         ([start, "model=gru"], "has model=lstm"),
+        ([start, "experiment=auto"], "init_from cannot go with"),
         ([start, "tokenizer=char"], "has tokenizer=word"),
         ([start, "model.layers=1"], "has model.layers=2"),
         ([start, "target_parameters=1000"], "Leave out target_parameters"),
@@ -134,6 +137,25 @@ def test_any_model_takes_a_stored_tokenizer(train, domain, model):
     assert run.tokenizer.encode("Zebra") == [run.tokenizer.unk]
     assert run.evaluate()["bits"] == pytest.approx(run.result["test"]["bits"])
     assert not run.result["parent"]
+
+
+def test_a_mixture_resumes_without_the_run_that_lent_its_tokenizer(train, domain, tmp_path):
+    source, parts = train(), f"['model=ngram','model=lstm {' '.join(QUICK)}']"
+    stored = "tokenizer=stored", f"tokenizer.run={source.folder}"
+    with interrupted_at(3):
+        lmresearch.train([*domain, *stored, "model=mixture", f"model.parts={parts}"])
+    shutil.rmtree(source.folder)
+    run = lmresearch.resume(next((tmp_path / "new").glob("*mixture*")))
+    assert run.result["tokenizer_sha256"] == source.result["tokenizer_sha256"]
+
+
+@pytest.mark.parametrize("backslashes", [0, 1, 2])
+def test_a_stored_setting_is_no_interpolation(job, tmp_path, backslashes):
+    name = "\\" * backslashes + "${oc.env:HOME}"
+    config = compose([*job, "tokenizer=pretrained"]).changed("tokenizer", name=name).config()
+    (tmp_path / "config.yaml").write_text(as_yaml(config))
+    child = compose([*job, "tokenizer=stored", f"tokenizer.run={tmp_path}"])
+    assert child["tokenizer"].settings["name"] == name
 
 
 def test_a_general_run_adapts_to_a_small_domain(parent, domain, tmp_path):

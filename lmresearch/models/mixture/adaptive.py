@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lmresearch.models.estimator import Fitted, StoredRun, TrainingData
+from lmresearch.models.estimator import Fitted, StoredRun, TrainingData, estimator_class
 from lmresearch.models.mixture.contexts import letters_of
 from lmresearch.models.mixture.counting import CountingCaches
 from lmresearch.models.mixture.experts import (
@@ -41,7 +41,7 @@ REPORTED_ROWS = 1 << 16  # over which the gate's mean weights are taken
 
 
 def is_network(job: Job) -> bool:
-    return "head" in job.components
+    return estimator_class(job["model"]).is_network
 
 
 @dataclass(frozen=True)

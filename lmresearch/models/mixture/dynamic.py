@@ -112,7 +112,9 @@ class DynamicModel(LanguageModel):
         return nats.flatten(), Adapted(network, past.position + nats.numel(), state)
 
     def _stream(self, tokens: np.ndarray) -> Tensor:
-        return torch.tensor(np.append(self.eos, tokens).astype(np.int64), device=self.device)
+        return torch.tensor(
+            np.append(self.static.body.first_input, tokens).astype(np.int64), device=self.device
+        )
 
     @torch.no_grad()
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:

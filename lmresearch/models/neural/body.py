@@ -44,6 +44,7 @@ class Body(Settings, nn.Module):
     """An architecture, from token ids to the hidden vectors that the head reads."""
 
     estimator: ClassVar[str] = "lmresearch.training:NeuralEstimator"
+    child_choices: ClassVar[dict[str, str]] = {}  # options that suit training it further
     carries_state = True  # from one training batch to the next
     pretrained_context = 0  # the length of the rows that it learnt from before any run of ours
     logit_cap = 0.0  # above 0, the head squashes the logits to within it, as Gemma 2 does
@@ -92,6 +93,11 @@ class Body(Settings, nn.Module):
     @property
     def windows(self) -> Windows:
         return Windows(targets=4096, warm_up=256)
+
+    @property
+    def first_input(self) -> int:
+        """The id from which a text's first token is predicted."""
+        return self.eos
 
     @property
     def context_tokens(self) -> int | None:

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from lmresearch.models.neural.body import State
 from lmresearch.models.neural.fast.convolution import depthwise_convolution
 from lmresearch.models.neural.fast.products import Linear
-from lmresearch.models.neural.memory import update_memory
+from lmresearch.models.neural.linear_attention import linear_attention
 
 TAPS = 4
 STEP_SIZES, RATES = (0.001, 0.1), (1.0, 16.0)  # at the start, as in Mamba-2
@@ -39,7 +39,7 @@ class Mamba2(nn.Module):
         q, k, v = qkv[:, :, None].split(self.sizes, dim=3)
         v = v.contiguous().view(*x.shape[:2], self.heads, -1)
         step_size, log_decay = self.decay(x)
-        y, s = update_memory(q, k, v, step_size, log_decay, s, delta_rule=False)
+        y, s = linear_attention(q, k, v, step_size, log_decay, s, delta_rule=False)
         y = y + self.skip[:, None] * v
         return self.out(self.norm(y.flatten(2) * F.silu(self.gate(x)))), (recent, s)
 
@@ -67,7 +67,7 @@ class GatedDeltaNet(nn.Module):
         # The paper also gives q length 1, but the norm of y undoes any scale that q has.
         k = k * (k.square().sum(3, keepdim=True) + EPSILON).rsqrt()
         _, log_decay = self.decay(x)
-        y, s = update_memory(q, k, v, self.beta(x).sigmoid(), log_decay, s, delta_rule=True)
+        y, s = linear_attention(q, k, v, self.beta(x).sigmoid(), log_decay, s, delta_rule=True)
         return self.out(self.norm(y).flatten(2) * F.silu(self.gate(x))), (recent, s)
 
 

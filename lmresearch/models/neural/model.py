@@ -87,8 +87,8 @@ class NeuralModel(LanguageModel):
         # Of the windows that start where their text does, the longest scores for all.
         is_longest = np.append(starts[1:] != starts[:-1], True)[: len(starts)]
         firsts = np.where(starts == origins, origins, firsts)
-        starts, firsts, ends = starts[is_longest], firsts[is_longest], ends[is_longest]
-        stream = np.append(tokens, self.eos)  # read as a circle, so <eos> comes first
+        starts, firsts, ends, origins = (x[is_longest] for x in (starts, firsts, ends, origins))
+        stream = np.append(tokens, self.eos)
         result = np.zeros(len(tokens))
         longest_first = self._shard(np.argsort(starts - ends, kind="stable"))
         is_long = len(tokens) * self.network.size > LONG_SCORING
@@ -99,7 +99,7 @@ class NeuralModel(LanguageModel):
                 time = int(ends[longest_first[0]] - starts[longest_first[0]])
                 time = min(time, TIME_CHUNK) if self.body.carries_state else time
                 batch, longest_first = np.split(longest_first, [max(1, self.batch_tokens // time)])
-                windows = starts[batch], firsts[batch], ends[batch]
+                windows = starts[batch], firsts[batch], ends[batch], origins[batch]
                 for positions, hidden, targets in self._read_windows(stream, *windows):
                     values = log_probabilities(self.network.head, hidden, targets)
                     result[positions] = values.cpu().numpy()
@@ -108,10 +108,15 @@ class NeuralModel(LanguageModel):
         return self._all_reduce(result) / math.log(2)
 
     def _read_windows(
-        self, stream: np.ndarray, starts: np.ndarray, firsts: np.ndarray, ends: np.ndarray
+        self,
+        stream: np.ndarray,
+        starts: np.ndarray,
+        firsts: np.ndarray,
+        ends: np.ndarray,
+        origins: np.ndarray,
     ) -> Iterator[tuple[np.ndarray, Tensor, Tensor]]:
         """Read each row from its start to its end. From its first target on, yield the
-        positions, their hidden vectors and their targets."""
+        positions, their hidden vectors and their targets. A row's text starts at its origin."""
         state, longest = self.body.initial_state(len(starts)), int((ends - starts).max())
         time = longest
         if self.body.carries_state:
@@ -120,6 +125,8 @@ class NeuralModel(LanguageModel):
             begin = starts + offset
             until = np.minimum(begin + time, ends)
             inputs, targets = rows(stream, begin, until, self.network.device)
+            if not offset:
+                inputs[starts == origins, 0] = self.body.first_input
             hidden, state = self.body.forward(inputs, state)  # never the compiled form
             positions = begin[:, None] + np.arange(inputs.shape[1])
             scored = np.nonzero((positions >= firsts[:, None]) & (positions < ends[:, None]))
@@ -128,7 +135,7 @@ class NeuralModel(LanguageModel):
 
     def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
         if state is None:
-            tokens = np.hstack([np.full((len(tokens), 1), self.eos), tokens])
+            tokens = np.hstack([np.full((len(tokens), 1), self.body.first_input), tokens])
         inputs = torch.tensor(tokens, dtype=torch.int64, device=self.network.device)
         with self._exact():
             if self.by_line:  # each row starts again at its own line ends
@@ -144,7 +151,8 @@ class NeuralModel(LanguageModel):
 
     def _read_line(self, inputs: Tensor, past: DecodingState | None) -> DecodingState:
         if len(ends := torch.nonzero(inputs == self.eos)):
-            inputs, past = inputs[int(ends[-1]) :], None
+            inputs, past = inputs[int(ends[-1]) :].clone(), None
+            inputs[0] = self.body.first_input
         return self._read(inputs[None], past)
 
     def _read(self, inputs: Tensor, past: DecodingState | None) -> DecodingState:

@@ -2,9 +2,10 @@
 
 import copy
 import inspect
+import re
 from dataclasses import field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import safetensors.torch
 import torch
@@ -19,12 +20,15 @@ from lmresearch.support.hub import config_of, using_transformers
 from lmresearch.support.settings import Count, Natural
 
 CHECKED_TOKENS, LOGIT_TOLERANCE = 8, 1e-3
+DROPOUT_KEY = re.compile(r"(dropout|pdrop|dropout_prob|dropout_rate)$")  # in a config
 
 
 class CausalLM(Body):
     """The model up to its output layer, whose place the head takes."""
 
     carries_state = False
+    # Muon is slow on matrices this wide, and a sampled loss is too coarse for a good model.
+    child_choices: ClassVar = {"optimizer": "adamw", "head": "exact"}
 
     architecture: str | None = None  # the text of its config.json
     start_token: Natural = 0  # the id from which a text's first token is predicted
@@ -46,6 +50,9 @@ class CausalLM(Body):
         if not self.architecture:
             raise UserError("model=finetuned needs init_from=RUN, a run of model=pretrained.")
         config = config_of(self.architecture)
+        for key, value in [*vars(text_config := config.get_text_config()).items()]:
+            if DROPOUT_KEY.search(key) and type(value) in (int, float):
+                setattr(text_config, key, self.dropout or 0.0)
         self.pretrained_context = limit = longest_context(config) or self.context
         if self.context > limit:
             raise UserError(f"model.context cannot exceed this model's {limit:,} positions.")
@@ -61,27 +68,25 @@ class CausalLM(Body):
         """Make `model` this body's layers. It loses its output layer."""
         self.embedding, output = model.get_input_embeddings(), model.get_output_embeddings()
         self.width, self.input_size = output.in_features, self.embedding.embedding_dim
+        self.model_size = model.num_parameters()
         self.tied = output.weight is self.embedding.weight
         config = model.config.get_text_config()
         if cap := getattr(config, "final_logit_softcapping", None):
             self.logit_cap, config.final_logit_softcapping = cap, None
         model.set_output_embeddings(_Unchanged())
-        for module in model.modules():
-            if isinstance(module, nn.Dropout):
-                module.p = self.dropout or 0.0
         self.model = use_faster_modules(model)
         self._has_cache = "cache" in inspect.signature(model.forward).parameters
 
     def forward(self, tokens: Tensor, state: Any) -> tuple[Tensor, Any]:
         """The state holds the library's cache, which it would change in place."""
-        if state:
-            arguments = {"cache": copy.deepcopy(state[0])}
-        else:  # `<eos>` stands before a text, where the model expects its own marker
-            first = tokens[:, :1].masked_fill(tokens[:, :1] == self.eos, self.start_token)
-            tokens, arguments = torch.cat([first, tokens[:, 1:]], dim=1), {}
+        arguments = {"cache": copy.deepcopy(state[0])} if state else {}
         keeps_cache = self._has_cache and not torch.is_grad_enabled()
         output = self.model(tokens, use_cache=keeps_cache, return_dict=True, **arguments)
         return output.logits, (output["cache"],) if output.get("cache") is not None else ()
+
+    @property
+    def first_input(self) -> int:
+        return self.start_token
 
     @property
     def windows(self) -> Windows:
@@ -116,7 +121,6 @@ def pretrained_network(body: CausalLM, files: list[Path]) -> Network:
                 f"The model's files lack {len(missing)} of its weights, such as {missing[0]}."
             )
         tokens = torch.arange(1, CHECKED_TOKENS + 1)[None] % body.vocab_size
-        tokens[0, 0] = body.start_token
         expected, output = model(tokens).logits.log_softmax(2), model.get_output_embeddings()
         body.adopt(model)
         network = Network(body).eval()

@@ -9,7 +9,7 @@ import lmresearch
 from lmresearch import UserError
 from lmresearch.models.neural import Attention, GatedDeltaNet, Mamba2
 from lmresearch.models.neural.fast.convolution import depthwise_convolution
-from lmresearch.models.neural.memory import update_memory, update_memory_in_chunks
+from lmresearch.models.neural.linear_attention import linear_attention, linear_attention_in_chunks
 
 
 def plain_recurrence(q, k, v, beta, log_decay, s, delta_rule):
@@ -34,7 +34,7 @@ def assert_same_values_and_gradients(fast, plain, inputs, tolerance=2e-4):
         assert (results[0] - results[1]).abs().max() < tolerance * scale
 
 
-@pytest.mark.parametrize("route", [update_memory, update_memory_in_chunks])
+@pytest.mark.parametrize("route", [linear_attention, linear_attention_in_chunks])
 @pytest.mark.parametrize("delta_rule", [False, True])
 @pytest.mark.parametrize(("time", "rate"), [(1, 1), (7, 0), (64, 0.1), (150, 0.02), (150, 200)])
 def test_both_routes_give_the_plain_recurrence(route, delta_rule, time, rate):
@@ -135,6 +135,8 @@ def test_the_layers_take_the_mixers_in_turn(train):
     assert not body.carries_state
     with pytest.raises(UserError, match="must be at least 3"):
         train(*job, "model.layers=2")
+    with pytest.raises(UserError, match="a list of attention, mamba2, deltanet"):
+        train("model=hybrid", "model.mixers=[mamba]")
 
 
 @pytest.mark.parametrize("name", ["mamba2", "deltanet"])

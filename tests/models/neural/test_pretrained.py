@@ -72,7 +72,8 @@ def test_a_file_is_tokenized_whole(pretrained, folder, tmp_path, tokens):
 def test_windows_follow_the_context_and_the_stride(pretrained, folder):
     model, _ = save_model(folder, "gpt2")
     run = pretrained("model.context=12", "model.stride=4")
-    ids = [0, *run.tokenizer.encode(prose(5).replace("\n", " "))]
+    ids = [0, *run.tokenizer.encode(prose(30))]
+    assert run.tokenizer.eos in ids[4::4]  # a window that starts there starts no text
     expected = plain_bits(model, ids[:13])
     for start in range(4, len(ids) - 9, 4):
         expected += plain_bits(model, ids[start : start + 13])[8:]
@@ -86,6 +87,7 @@ def test_lines_can_be_texts_of_their_own(pretrained, folder):
     ids = encoded(run.tokenizer, CODE[:200])
     assert (ids == run.tokenizer.eos).sum() == CODE[:200].count("\n")
     assert run.evaluate()["bits"] == pytest.approx(run.result["test"]["bits"])
+    assert max(distance for _, distance in check_contract(run.model, ids[:30])) < 1e-3
 
 
 def test_a_tokenizer_without_newlines_ends_lines_with_its_marker(pretrained, folder):
@@ -133,12 +135,25 @@ def test_a_child_starts_from_exactly_its_parents_weights(pretrained, train, fold
     assert child.result["test"]["bits"] == pytest.approx(parent.result["test"]["bits"], rel=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["llama", "opt"])
+def test_the_dropout_is_the_childs_and_a_grandchild_trains_alike(pretrained, train, folder, kind):
+    save_model(folder, kind, **KINDS[kind])
+    child, ids = pretrained(), torch.arange(8)[None]
+    for rate in 0, 0.5:
+        child = train(f"init_from={child.folder}", "trainer.max_steps=1", f"model.dropout={rate}")
+        network = child.model.network.train()
+        assert torch.equal(network(ids)[0], network(ids)[0]) == (rate == 0)
+        assert child.job["optimizer"].name == "adamw"
+
+
 def test_it_mixes_with_an_ngram_of_its_tokens(pretrained, train, folder, tmp_path):
     save_model(folder)
     general = pretrained()
     counted = train("tokenizer=stored", f"tokenizer.run={general.folder}")
     mixed = lmresearch.mix([counted, general], tmp_path / "mixed")
     assert mixed.evaluate()["bits"] == pytest.approx(mixed.result["test"]["bits"], rel=1e-5)
+    adaptive = lmresearch.mix([counted, general], tmp_path / "mixed", dynamic=True)
+    assert any("dynamic" in name for name in adaptive.result["gate_weights"])
     assert records(cli("score", counted.folder, "--json", stdin=CODE[:60]))[1]["tokens"] > 1
 
 
@@ -151,8 +166,14 @@ def test_changed_weights_are_noticed(pretrained, folder):
     model.save_pretrained(folder)
     with pytest.raises(UserError, match="have changed since"):
         lmresearch.load(first.folder).sample()
+    folder.rename(folder.with_name("moved"))
+    with pytest.raises(UserError, match="does not exist"):
+        lmresearch.load(first.folder).sample()
+    folder.symlink_to("moved")
     second = pretrained()
     assert second.result["pretrained"] != first.result["pretrained"]
+    save_model(folder, spare_ids=6)
+    assert pretrained().result["vocab_size"] == first.result["vocab_size"] + 6
 
 
 def test_no_pickle_and_no_code_of_the_models_is_loaded(pretrained, folder, tmp_path):

@@ -1,16 +1,16 @@
-"""The recurrence of Mamba-2 and Gated DeltaNet: a matrix that keys write and queries read."""
+"""Linear attention with a decay, which is the recurrence of Mamba-2 and of Gated DeltaNet."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-lazy from lmresearch.models.neural.fast.memory import update_memory_on_cpu
+lazy from lmresearch.models.neural.fast.linear_attention import linear_attention_on_cpu
 
 CHUNK = 64  # positions that are mixed by matrix products; a recurrence joins the chunks
 LEAST_LOG_DECAY = -40  # e^-40 is as good as 0, and its products are not yet slow denormals
 
 
-def update_memory(
+def linear_attention(
     q: Tensor,
     k: Tensor,
     v: Tensor,
@@ -32,12 +32,12 @@ def update_memory(
     s = v.new_zeros(len(v), v.shape[2], k.shape[3], v.shape[3]) if s is None else s
     q, k, v, beta, log_decay, s = (x.float() for x in (q, k, v, beta, log_decay, s))
     if v.is_cpu and not torch.compiler.is_compiling():
-        return update_memory_on_cpu(q, k, v, beta, log_decay, s, delta_rule)
+        return linear_attention_on_cpu(q, k, v, beta, log_decay, s, delta_rule)
     with torch.autocast("cpu" if v.is_cpu else "cuda", enabled=False):
-        return update_memory_in_chunks(q, k, v, beta, log_decay, s, delta_rule)
+        return linear_attention_in_chunks(q, k, v, beta, log_decay, s, delta_rule)
 
 
-def update_memory_in_chunks(
+def linear_attention_in_chunks(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_decay: Tensor, s: Tensor, delta_rule: bool
 ) -> tuple[Tensor, Tensor]:
     """Within a chunk the recurrence is masked attention, so only the chunks are taken in turn."""

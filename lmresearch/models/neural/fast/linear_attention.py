@@ -1,4 +1,4 @@
-"""`update_memory` on the CPU, where a head's state stays in the cache from position to position.
+"""`linear_attention` on the CPU, where a head's state stays in the cache from position to position.
 
 No state is saved for the backward pass. It takes the state's gradient back through time, and then
 computes the states again. In the kernels, `errors` is v - S^T k under the delta rule, or else v.
@@ -20,14 +20,14 @@ ZERO, ONE = np.float32(0), np.float32(1)
 _threads = Lock()  # on some systems, Numba's threads serve one caller at a time
 
 
-def update_memory_on_cpu(
+def linear_attention_on_cpu(
     q: Tensor, k: Tensor, v: Tensor, beta: Tensor, log_decay: Tensor, s: Tensor, delta_rule: bool
 ) -> tuple[Tensor, Tensor]:
     q, k = (x.expand(*v.shape[:3], -1) for x in (q, k))
-    return _Update.apply(*(x.contiguous() for x in (q, k, v, beta, log_decay, s)), delta_rule)
+    return _Recurrence.apply(*(x.contiguous() for x in (q, k, v, beta, log_decay, s)), delta_rule)
 
 
-class _Update(torch.autograd.Function):
+class _Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, Tensor]:
         q, k, v, beta, log_decay, first, ctx.delta_rule = arguments
