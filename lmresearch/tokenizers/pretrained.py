@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import groupby
@@ -67,7 +67,12 @@ class Pretrained(Tokenizer):
         try:
             spec: dict[str, Any] = self.huggingface() | {"truncation": None, "padding": None}
             self._inner = read_tokenizer(json.dumps(spec))
-            self._encode_batch = batch_encoder(self._inner)
+            if tokenizers.__version__.startswith("0."):  # which transformers requires
+                self._inner.encode_special_tokens = True
+                self._encode = self._inner.encode_batch_fast
+            else:
+                self._inner = self._inner.compile()
+                self._encode = partial(self._inner.encode_batch, encode_special_tokens=True)
         except Exception as error:
             raise UserError(f"{self.name} is not a tokenizer.json: {error}") from error
         size = max(self._inner.get_vocab().values()) + 1
@@ -75,6 +80,10 @@ class Pretrained(Tokenizer):
         self._choose_tokens(_spellings(names, spec))
         unknown = spec["model"].get("unk_token")
         self.unk = self._inner.token_to_id(unknown) if unknown else spec["model"].get("unk_id")
+
+    def _encode_batch(self, texts: list[str]) -> list[list[int]]:
+        """No marker is added, and one that a text spells is ordinary text."""
+        return [each.ids for each in self._encode(texts, add_special_tokens=False)]
 
     def _choose_tokens(self, spellings: list[bytes]) -> None:
         """Set `tokens` and `eos`."""
@@ -101,16 +110,6 @@ class Pretrained(Tokenizer):
 
     def huggingface(self) -> dict[str, Any]:
         return json.loads(self._json.tobytes())
-
-
-def batch_encoder(inner: Any) -> Callable[[list[str]], list[list[int]]]:
-    """From texts to their ids. No marker is added, and one that a text spells is ordinary text."""
-    if tokenizers.__version__.startswith("0."):  # which transformers requires
-        inner.encode_special_tokens = True
-        encode = inner.encode_batch_fast
-    else:
-        encode = partial(inner.compile().encode_batch, encode_special_tokens=True)
-    return lambda texts: [each.ids for each in encode(texts, add_special_tokens=False)]
 
 
 def dropped_from(lines: Iterable[tuple[int, str, str]]) -> dict[str, Dropped]:
