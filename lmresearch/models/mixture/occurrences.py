@@ -42,7 +42,8 @@ def _first_from(index: np.ndarray, low: int, entry: int) -> int:
     stride = 1
     while low + stride <= len(index) and index[low + stride - 1] < entry:
         low, stride = low + stride, 2 * stride
-    while stride := stride // 2:
+    while stride > 1:
+        stride //= 2
         if low + stride <= len(index) and index[low + stride - 1] < entry:
             low += stride
     return low

@@ -1,7 +1,6 @@
 """The Transformer's blocks around any list of mixers: Mamba-2, Gated DeltaNet and attention."""
 
 from collections.abc import Mapping
-from itertools import batched
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -35,7 +34,7 @@ class Hybrid(Transformer):
 
     def forward(self, tokens: Tensor, state: Any) -> tuple[Tensor, Any]:
         """The state is flat, as the trainer carries it: two tensors for each block."""
-        hidden, states = super().forward(tokens, tuple(batched(state, 2, strict=True)))
+        hidden, states = super().forward(tokens, tuple(zip(state[::2], state[1::2], strict=True)))
         return hidden, tuple(*own for own in states)
 
     @property
