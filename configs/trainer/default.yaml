@@ -15,6 +15,9 @@ default_max_steps: 20000
 
 batch_size: ${oc.select:model.recipe.batch_size,64}  # rows in one update
 sequence_length: ${oc.select:model.recipe.sequence_length,32}
+# A body that carries its state reads on for this many steps, then starts afresh at random places.
+# null: each row reads its own share of the text from end to end.
+carry_steps: ${oc.select:model.recipe.carry_steps,null}
 micro_batches: 1  # the gradient is accumulated over this many parts of the batch, to save memory
 clip_norm: 1.0
 # Where model.dropout is null, it is interpolated between these [bytes of training text, rate].

@@ -49,9 +49,16 @@ class Batches:
     """
 
     def __init__(
-        self, tokens: np.ndarray, size: int, length: int, seed: int, carry: bool, eos: int | None
+        self,
+        tokens: np.ndarray,
+        size: int,
+        length: int,
+        seed: int,
+        carry: bool,
+        eos: int | None,
+        carry_steps: int | None = None,
     ) -> None:
-        """`eos` is given if lines are independent."""
+        """`eos` is given if lines are independent. `carry_steps` bounds the rows in a column."""
         self.tokens, self.seed, self.by_line = tokens, seed, eos is not None
         nth_longest: Callable[[int], int]  # the length of the span at a place, the longest first
         if eos is not None:
@@ -60,6 +67,8 @@ class Batches:
             self._count, nth_longest = len(starts), np.sort(self._lengths)[::-1].item
         else:  # equal spans need no table, which for a huge text would fill the memory
             self._span = -(-len(tokens) // size) if carry else length
+            if carry_steps:
+                self._span = min(self._span, carry_steps * length)
             self._count, nth_longest = -(-len(tokens) // self._span), self._stream_length
 
         # Spans of like length go together, as many as make up the tokens of a full batch.

@@ -37,7 +37,7 @@ CPU = torch.device("cpu")
 FIXED_IN_A_FORK = (
     *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
     *("trainer.batch_size", "trainer.sequence_length", "trainer.validation_tokens"),
-    "optimizer.sparse",
+    *("trainer.carry_steps", "optimizer.sparse"),
 )
 
 
@@ -175,8 +175,9 @@ class NeuralEstimator(Estimator):
     @classmethod
     def unused_settings(cls, job: Job) -> dict[str, str]:
         unused = {f"trainer.{key}": why for key, why in cls(job).settings.unused().items()}
-        of_body = job["model"].find_class().unused_settings(job["model"].settings)
-        unused |= {f"model.{key}": why for key, why in of_body.items()}
+        unused |= job["model"].find_class().unused_settings(job["model"].settings)
+        if job.by_line:
+            unused["trainer.carry_steps"] = "data.context=line"
         if job.init_from:
             of_start = [f"embedding.{key}" for key in job["embedding"].settings]
             unused |= dict.fromkeys(["embedding", *of_start, "trainer.unigram_bias"], "init_from")

@@ -38,6 +38,7 @@ class TrainerSettings:
     default_max_steps: Count
     batch_size: Count
     sequence_length: Count
+    carry_steps: Count | None = None
     micro_batches: Count = 1
     dropout_by_bytes: ByBytes
     clip_norm: Positive | None

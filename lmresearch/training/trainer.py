@@ -63,7 +63,9 @@ class Trainer:
         if not body.carries_state:
             length = min(length, sum(windows))
         eos = body.eos if by_line else None
-        self.batches = Batches(tokens, settings.batch_size, length, seed, body.carries_state, eos)
+        self.batches = Batches(
+            tokens, settings.batch_size, length, seed, body.carries_state, eos, settings.carry_steps
+        )
         self.steps = settings.step_budget(self.batches.steps_per_epoch)
 
         self.network = network.to(self.device).train()

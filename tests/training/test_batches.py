@@ -22,10 +22,13 @@ def numbered(lengths):
     sizes,
     st.booleans(),
     st.sampled_from([0, None]),
+    st.sampled_from([None, 1, 3]),
 )
-def test_each_epoch_has_every_pair_of_input_and_target_once(lengths, size, length, carry, eos):
+def test_each_epoch_has_every_pair_of_input_and_target_once(
+    lengths, size, length, carry, eos, steps
+):
     tokens = numbered(lengths)
-    batches = Batches(tokens, size, length, 0, carry, eos)
+    batches = Batches(tokens, size, length, 0, carry, eos, steps)
     for epoch in range(2):
         if epoch:
             batches.move_to(CPU)
@@ -42,6 +45,12 @@ def test_each_epoch_has_every_pair_of_input_and_target_once(lengths, size, lengt
                 assert (inputs[:, 0] == 0).all()
             previous = targets
         assert sorted(pairs) == sorted(zip(np.roll(tokens, 1), tokens, strict=True))
+
+
+def test_the_state_is_carried_for_so_many_steps_before_the_rows_jump():
+    batches = Batches(np.arange(4800), 4, 10, 0, True, None, carry_steps=3)
+    assert [batches[step].continues for step in range(6)] == [False, True, True] * 2
+    assert (batches[3].starts != batches[2].ends).any()
 
 
 def test_lines_are_batched_with_little_padding():

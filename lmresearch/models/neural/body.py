@@ -87,8 +87,8 @@ class Body(Settings, nn.Module):
 
     @classmethod
     def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
-        """Each of this body's settings that the others leave without effect, and why."""
-        return {}
+        """Each key that has no effect on a body with these settings, and why."""
+        return {} if cls.carries_state else {"trainer.carry_steps": "a body that carries no state"}
 
     @property
     def windows(self) -> Windows:

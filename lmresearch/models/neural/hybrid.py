@@ -44,7 +44,8 @@ class Hybrid(Transformer):
     @classmethod
     def unused_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
         if "attention" not in settings["mixers"]:
-            return dict.fromkeys(["stride"], "mixers that carry their state")
+            return {"model.stride": "mixers that carry their state"}
+        unused = super().unused_settings(settings)
         if {*settings["mixers"]} == {"attention"}:
-            return dict.fromkeys(["state_size", "expand"], "attention alone")
-        return {}
+            unused |= dict.fromkeys(["model.state_size", "model.expand"], "attention alone")
+        return unused

@@ -142,6 +142,7 @@ def test_the_layers_take_the_mixers_in_turn(train):
 @pytest.mark.parametrize("name", ["mamba2", "deltanet"])
 def test_an_interrupted_run_ends_with_the_same_weights(job, tmp_path, name):
     job = [*job, f"model={name}", *TINY, "trainer.max_steps=9", "trainer.checkpoint_every_steps=2"]
+    job += ["trainer.carry_steps=3"]  # so that the checkpoint holds a state
     whole = lmresearch.train([*job, f"output_dir={tmp_path / 'whole'}"]).model.network.weights()
     with interrupted_at(5):
         lmresearch.train(job)
