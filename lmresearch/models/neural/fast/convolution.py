@@ -10,6 +10,8 @@ from torch.nn import functional as F
 def depthwise_convolution(x: Tensor, weight: Tensor) -> Tensor:
     """From x (batch, time + taps - 1, channels) and weight (channels, 1, taps), without padding."""
     weight = weight.to(x.dtype)
+    if x.shape[1] == weight.shape[2]:  # one position, as in sampling
+        return (x * weight[:, 0].T).sum(1, keepdim=True).to(x.dtype)
     return _Convolution.apply(x, weight) if x.is_cpu else _convolve(x, weight)
 
 
