@@ -197,6 +197,7 @@ class NeuralEstimator(Estimator):
             job = self.job.changed("model", width=self._width_for(target, tokenizer))
             self.job = replace(job, unused=job.unused - {"model.width"})
         network = self._without_weights(tokenizer)
+        self._windows(network.body)  # so that a bad stride fails before a folder is made
         if self.settings.validation_tokens is None:
             tokens = max(FEWEST_VALIDATION_TOKENS, int(VALIDATION_TOKENS / network.scoring_cost))
             self.job = self.job.changed("trainer", validation_tokens=tokens)

@@ -78,7 +78,7 @@ class Pretrained(Estimator):
 
     def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
         body = self._without_weights(tokenizer)
-        return {"width": body.width, "parameters": body.model_size}
+        return {"width": body.width, "parameters": body.model_size, "stride": body.windows.targets}
 
     def fingerprint(self) -> dict[str, Any]:
         return {"weights": self.files.weights_sha256}
@@ -114,12 +114,9 @@ class Pretrained(Estimator):
         return self._model(files, run.tokenizer)
 
     def _without_weights(self, tokenizer: Tokenizer) -> CausalLM:
-        settings = self.job["model"].settings
-        chosen = {
-            key: settings[key] for key in ("architecture", "start_token", "context", "stride")
-        }
+        body = replace(self.job["model"], target="lmresearch.models.neural.CausalLM")
         with torch.device("meta"):
-            return CausalLM(vocab_size=tokenizer.vocab_size, eos=tokenizer.eos, **chosen)
+            return body.build(CausalLM, vocab_size=tokenizer.vocab_size, eos=tokenizer.eos)
 
     def _model(self, files: ModelFiles, tokenizer: Tokenizer) -> NeuralModel:
         with seeded(0, torch.device("cpu")):

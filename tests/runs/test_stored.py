@@ -56,6 +56,25 @@ def test_a_stored_adaptive_run_gives_its_stored_bits(name):
     assert run.sample("The", 5, seed=0).startswith("The")
 
 
+@pytest.mark.parametrize("name", ["mamba2", "deltanet", "hybrid", "child", "gpt2", "llama"])
+def test_stored_mixers_and_children_score_and_train_on(tmp_path, name):
+    """`gpt2` and `llama` are fine-tuned. No child has its parent."""
+    if name in ("gpt2", "llama"):
+        pytest.importorskip("transformers")
+    run = lmresearch.load(shutil.copytree(STORED / "format-2-inheriting" / name, tmp_path / name))
+    bits = run.score_text(run.reader().text(CORPUS / "test.txt", "FILE")).token_bits
+    assert bits == pytest.approx(run.stored_bits["test.token_bits"], abs=1e-3)
+    fork = lmresearch.resume(run.folder, [f"data.path={CORPUS}", "trainer.max_steps=12"])
+    assert fork.result["steps"] == 12
+
+
+def test_a_stored_pretrained_run_gives_its_stored_bits():
+    pytest.importorskip("transformers")
+    run = lmresearch.load(STORED / "format-2-inheriting/pretrained")
+    run.job = run.job.changed("model", name=str(STORED / "format-2-inheriting/model"))
+    assert run.evaluate(CORPUS / "test.txt")["bits"] == pytest.approx(run.result["test"]["bits"])
+
+
 def test_an_interrupted_run_ends_as_its_unbroken_twin_did(stored):
     run = lmresearch.resume(stored / "lstm-interrupted", [f"data.path={CORPUS}"])
     twin = lmresearch.load(stored / "lstm").result

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lmresearch.models.neural.fast.dropout import dropout
 from lmresearch.models.neural.fast.products import compute_dtype
+from lmresearch.support.errors import UserError
 from lmresearch.support.job import Job
 from lmresearch.support.settings import Positive, Rate
 
@@ -29,6 +30,8 @@ class Windows(NamedTuple):
     def strided(cls, context: int, stride: int | None) -> Windows:
         """Windows of `context` tokens that start every `stride`, or every half window."""
         stride = stride or max(1, context // 2)
+        if stride > context:
+            raise UserError(f"model.stride cannot exceed model.context, {context}.")
         return cls(targets=stride, warm_up=context - stride)
 
 

@@ -27,7 +27,7 @@ class CausalLM(Body):
     """The model up to its output layer, whose place the head takes."""
 
     carries_state = False
-    # Muon is slow on matrices this wide, and a sampled loss is too coarse for a good model.
+    # Muon is slow on matrices this wide, and the sampled head learns no more in a second.
     child_choices: ClassVar = {"optimizer": "adamw", "head": "exact"}
 
     architecture: str | None = None  # the text of its config.json
@@ -56,8 +56,6 @@ class CausalLM(Body):
         self.pretrained_context = limit = longest_context(config) or self.context
         if self.context > limit:
             raise UserError(f"model.context cannot exceed this model's {limit:,} positions.")
-        if self.windows.warm_up < 0:
-            raise UserError(f"model.stride cannot exceed model.context, {self.context}.")
         if self.start_token >= self.vocab_size:
             raise UserError(f"model.start_token must be an id below {self.vocab_size:,}.")
         with using_transformers("build the model"):

@@ -57,8 +57,6 @@ class Transformer(Body):
             )
         if self.input_size != self.width:
             raise UserError("A Transformer's model.embedding_size must be null or model.width.")
-        if self.windows.warm_up < 0:
-            raise UserError(f"model.stride cannot exceed model.context, {self.context}.")
         self.blocks = nn.ModuleList(Block(self.width, self.mixer(i)) for i in range(self.layers))
         self.norm = nn.LayerNorm(self.width, bias=False)
 

@@ -52,7 +52,8 @@ def _run(
     function: Any, delta_rule: bool, read: tuple[Tensor, ...], written: tuple[Tensor, ...]
 ) -> None:
     with _threads:
-        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        most = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        numba.set_num_threads(min(torch.get_num_threads(), most))
         function(delta_rule, *(x.detach().numpy() for x in (*read, *written)))
 
 
@@ -61,9 +62,8 @@ def _compiled(*dimensions: int) -> Callable[[Any], Any]:
 
     def decorate(function: Any) -> Any:
         threads, compiled = torch.get_num_threads(), kernel(function, fastmath=True, parallel=True)
-        compiled.compile(
-            (numba.boolean, *(numba.types.Array(numba.float32, n, "C") for n in dimensions))
-        )
+        arrays = (numba.types.Array(numba.float32, n, "C") for n in dimensions)
+        compiled.compile((numba.boolean, *arrays))
         if torch.get_num_threads() != threads:  # starting Numba's threads resets the shared count
             torch.set_num_threads(threads)
         return compiled
@@ -88,11 +88,9 @@ def _forward(
     for row in numba.prange(batch * heads):
         b, h = row // heads, row % heads
         state = np.empty((keys, values), np.float32)
-        u, out, recalled = (
-            np.empty(values, np.float32),
-            np.empty(values, np.float32),
-            np.empty(values, np.float32),
-        )
+        u = np.empty(values, np.float32)
+        out = np.empty(values, np.float32)
+        recalled = np.empty(values, np.float32)
         for j in range(values):
             recalled[j] = ZERO
         for i in range(keys):
@@ -199,11 +197,9 @@ def _states_again(
     for row in numba.prange(batch * heads):
         b, h = row // heads, row % heads
         state = np.empty((values, keys), np.float32)
-        key, dquery, dkey = (
-            np.empty(keys, np.float32),
-            np.empty(keys, np.float32),
-            np.empty(keys, np.float32),
-        )
+        key = np.empty(keys, np.float32)
+        dquery = np.empty(keys, np.float32)
+        dkey = np.empty(keys, np.float32)
         running = 0.0
         for i in range(keys):
             for j in range(values):
