@@ -66,7 +66,7 @@ class Pretrained(Tokenizer):
         self._json = state["json"]
         try:
             spec: dict[str, Any] = self.huggingface() | {"truncation": None, "padding": None}
-            self._inner = read_tokenizer(json.dumps(spec))
+            self._inner: Any = read_tokenizer(json.dumps(spec))
             if tokenizers.__version__.startswith("0."):  # which transformers requires
                 self._inner.encode_special_tokens = True
                 self._encode = self._inner.encode_batch_fast
