@@ -60,13 +60,13 @@ class Pretrained(Tokenizer):
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         try:
-            read_tokenizer = tokenizers.Tokenizer.from_str
+            read_tokenizer: Any = tokenizers.Tokenizer.from_str
         except ImportError:
             raise UserError(NEEDS_EXTRA) from None
         self._json = state["json"]
         try:
             spec: dict[str, Any] = self.huggingface() | {"truncation": None, "padding": None}
-            self._inner: Any = read_tokenizer(json.dumps(spec))
+            self._inner = read_tokenizer(json.dumps(spec))
             if tokenizers.__version__.startswith("0."):  # which transformers requires
                 self._inner.encode_special_tokens = True
                 self._encode = self._inner.encode_batch_fast
