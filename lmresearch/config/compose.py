@@ -77,7 +77,9 @@ def _job(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) 
         if not (stored := SettingsFromRun.of(config, origin)):
             return resolve(config, origin, trust)
         config_dir = next((folder for folder in origin.folders if folder != CONFIGS), None)
-        choices = stored.choices(origin, Origin.of(_composed([], config_dir).hydra).choices)
+        has_experiment = settings.runtime.choices.get("experiment")  # which may choose options too
+        defaults = Origin.of(_composed([], config_dir).hydra) if has_experiment else origin
+        choices = stored.choices(origin, defaults.choices)
         others = [o for o in settings.overrides.task if o.partition("=")[0] not in choices]
         config = _composed([*map("=".join, choices.items()), *others], config_dir)
         origin = origin._replace(choices=origin.choices | choices)

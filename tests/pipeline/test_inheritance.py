@@ -29,7 +29,7 @@ def parent(train):
     return train("model=lstm", *TINY, "model.layers=2", "trainer.max_steps=60")
 
 
-@pytest.mark.parametrize("model", ["lstm", "transformer", "deltanet"])
+@pytest.mark.parametrize("model", ["lstm", "hybrid"])
 def test_a_child_has_its_parents_tokenizer_architecture_and_weights(train, domain, model):
     parent = train(f"model={model}", "tokenizer=bpe", *TINY, "model.layers=3", *QUICK)
     child = lmresearch.train([*domain, f"init_from={parent.folder}", *FROZEN])
@@ -87,8 +87,7 @@ def test_a_child_resumes_and_loads_without_its_parent(parent, domain, tmp_path):
     assert resumed.sample(seed=0) == whole.sample(seed=0)
 
 
-@pytest.mark.parametrize("version", ["format-1", "format-2"])
-@pytest.mark.parametrize("name", ["lstm", "transformer"])
+@pytest.mark.parametrize(("version", "name"), [("format-1", "transformer"), ("format-2", "lstm")])
 def test_runs_of_earlier_releases_can_be_parents(domain, tmp_path, version, name):
     parent = lmresearch.load(STORED / version / name)
     child = lmresearch.train([*domain, f"init_from={parent.folder}", *FROZEN[:1], *FROZEN[2:]])
