@@ -177,7 +177,7 @@ def _fit_and_score(prepared: Prepared) -> dict[str, Any]:
         for split, text in zip(SPLITS, (valid, test), strict=True)
     }
     has_curve = fitted.step or any(tag.startswith("train/") for tag in log.last_steps)
-    if not has_curve and fitted.fields.get("train_tokens", 0) is not None:  # it learnt this text
+    if not (has_curve or estimator.is_network):  # a pretrained network never saw this text
         bits = -model.log2_probabilities(tokenized.train[:TRAIN_SAMPLE]).mean()
         log.scalars(0, "train", {"bits_per_token": bits, "perplexity": perplexity(bits)})
     log.text(fitted.step, "sample", sample_for_tensorboard(model, tokenizer))

@@ -32,7 +32,7 @@ from lmresearch.training.trainer import Trainer
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
 MAX_WIDTH = 8192  # that `target_parameters` tries
 VALIDATION_TOKENS, FEWEST_VALIDATION_TOKENS = 32_768, 4096
-OUR_CHECKED_TOKENS = 16  # in a row, when a body of ours is checked for a view of the future
+PRETRAINED_CHECKED_TOKENS = 16  # for a view of the future; whole windows would be slow to check
 CPU = torch.device("cpu")
 FIXED_IN_A_FORK = (
     *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
@@ -156,9 +156,9 @@ class NeuralEstimator(Estimator):
 
     def _require_causal(self, model: NeuralModel, chunk: int) -> None:
         longest = _longest_row(model, chunk)
-        require_causal(
-            model.body, min(longest, OUR_CHECKED_TOKENS) if self.job["model"].is_ours else longest
-        )
+        if model.body.pretrained_context:
+            longest = min(longest, PRETRAINED_CHECKED_TOKENS)
+        require_causal(model.body, longest)
         if not self.job["head"].is_ours:
             require_rows_apart(model.network.head, model.body.width)
 
