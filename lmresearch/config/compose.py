@@ -77,7 +77,7 @@ def _job(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) 
         if not (stored := SettingsFromRun.of(config, origin)):
             return resolve(config, origin, trust)
         config_dir = next((folder for folder in origin.folders if folder != CONFIGS), None)
-        has_experiment = settings.runtime.choices.get("experiment")  # which may choose options too
+        has_experiment = bool(origin.experiment)  # which may choose options too
         defaults = Origin.of(_composed([], config_dir).hydra) if has_experiment else origin
         choices = stored.choices(origin, defaults.choices)
         others = [o for o in settings.overrides.task if o.partition("=")[0] not in choices]

@@ -34,6 +34,7 @@ class Origin(NamedTuple):
     choices: dict[str, str]  # the option of each group
     typed: frozenset[str]  # the keys on the command line
     folders: list[Path]  # of configs
+    experiment: str | None
 
     @classmethod
     def of(cls, hydra: Any) -> Origin:
@@ -42,6 +43,7 @@ class Origin(NamedTuple):
             {group: hydra.runtime.choices.get(group, "") for group in GROUPS},
             frozenset(text.lstrip("+").partition("=")[0] for text in hydra.overrides.task),
             [Path(s.path) for s in hydra.runtime.config_sources if s.schema == "file"],
+            hydra.runtime.choices.get("experiment"),
         )
 
 
@@ -51,7 +53,7 @@ def resolve(
     trust: Collection[str] | None = None,
     tokenizer_run: str | None = None,
 ) -> Job:
-    choices, typed, folders = origin
+    choices, typed, folders, experiment = origin
     config = _values(composed, choices, typed, folders)
     require_known(config, [*GENERAL, *GROUPS, "experiment"])
     for group in GROUPS:
@@ -79,9 +81,8 @@ def resolve(
         if key in READERS and key.partition(".")[0] not in typed:
             raise UserError(f"{unread[key]} does not read {key}. Add {READERS[key]}.")
         note(f"Note: {unread[key]} does not read {key}.")
-    return validated(
-        replace(job, components={group: job[group] for group in read}, overridden=typed)
-    )
+    components = {group: job[group] for group in read}
+    return validated(replace(job, components=components, overridden=typed, experiment=experiment))
 
 
 def validated(job: Job) -> Job:

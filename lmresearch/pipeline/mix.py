@@ -18,7 +18,8 @@ from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.source_code import code_hash
 from lmresearch.pipeline.train import record
 from lmresearch.runs.events import Events
-from lmresearch.runs.folder import FITTED, PASSAGES, folder_of, is_finished, locked, writing
+from lmresearch.runs.folder import FITTED, PASSAGES, is_finished, locked, writing
+from lmresearch.runs.naming import folder_of
 from lmresearch.runs.result import SPLITS
 from lmresearch.runs.run import Run
 from lmresearch.support.component import ComponentConfig
@@ -48,7 +49,9 @@ def mix(
     if any(part.job.by_line for part in parts):
         data = data.changed(context="line")
     components = {"data": data, "tokenizer": first.job["tokenizer"], "model": model}
-    job = Job(components=components, name=name, seed=results[0]["seed"], output_dir=str(output_dir))
+    typed = frozenset(f"model.{key}" for key, value in settings.items() if value)
+    general = {"name": name, "seed": results[0]["seed"], "output_dir": str(output_dir)}
+    job = Job(components=components, overridden=typed, **general)
 
     mixture, code = Mixture.of(job), code_hash([Mixture, Score])
     mixture.require_suitable([part.job for part in parts])

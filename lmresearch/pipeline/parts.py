@@ -43,7 +43,9 @@ def compose_parts(estimator: Estimator, corpus: Corpus, trust: Sequence[str] | N
         part = replace(part, author=whole.author, output_dir=whole.output_dir, metrics=())
         seed = (SEEDS * whole.seed + part.seed) % 2**62
         part = replace(part, tokenizer_run=whole.tokenizer_run)
-        jobs.append(replace(part, seed=seed, overridden=frozenset()))
+        # What the part was given names its folder. Any note on the rest has been shown by now.
+        own = {key for key in part.overridden - part.unused if _group(key) != "tokenizer"}
+        jobs.append(replace(part, seed=seed, overridden=frozenset(own)))
     estimator.part_jobs = jobs
 
 

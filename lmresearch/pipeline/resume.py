@@ -12,7 +12,8 @@ from lmresearch.pipeline.identity import hashed_settings, identify
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.train import Prepared, execute, prepare
 from lmresearch.runs.events import event_files
-from lmresearch.runs.folder import folder_of, is_finished, locked
+from lmresearch.runs.folder import is_finished, locked
+from lmresearch.runs.naming import folder_of
 from lmresearch.runs.result import SPLITS, Parent, training_texts
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note

@@ -13,7 +13,8 @@ from typing import Any
 from lmresearch.config.compose import SweepJob, launch
 from lmresearch.pipeline.device_slots import on_a_free_device
 from lmresearch.pipeline.train import plan, train
-from lmresearch.runs.folder import RESULT, folder_of
+from lmresearch.runs.folder import RESULT
+from lmresearch.runs.naming import folder_of
 from lmresearch.runs.result import outline
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError, cause

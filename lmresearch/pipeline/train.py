@@ -34,11 +34,11 @@ from lmresearch.runs.folder import (
     PROBE,
     RESULT,
     SOURCE,
-    folder_of,
     is_finished,
     locked,
     writing,
 )
+from lmresearch.runs.naming import claim, folder_of, folder_prefix
 from lmresearch.runs.probe import make_probe
 from lmresearch.runs.result import SPLITS
 from lmresearch.runs.run import Run, user_metrics
@@ -134,6 +134,7 @@ def execute(prepared: Prepared) -> Run:
         _run_other_rank(prepared)
     if not folder.exists():
         _mention_older_code(prepared)
+    folder = prepared.folder = claim(folder, job)
     with locked(folder):
         finished = is_finished(folder)
         prepared.estimator.join_processes(not finished)
@@ -248,8 +249,8 @@ def _environment() -> dict[str, Any]:
 
 
 def _mention_older_code(prepared: Prepared) -> None:
-    folder = prepared.folder
-    for other in folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{RESULT}"):
+    prefix = folder_prefix(prepared.estimator.job)
+    for other in prepared.folder.parent.glob(f"{prefix}-*/{RESULT}"):
         with suppress(OSError, ValueError, KeyError, TypeError):
             result = json.loads(other.read_bytes())
             same = result["identity"]["settings"] == prepared.result_fields["identity"]["settings"]

@@ -30,11 +30,6 @@ UNCHECKED = re.compile(rf"(.*/)?(\.|{RESULT}$|{CHECKPOINT}$|events\.|projector|{
 DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError  # in reading them
 
 
-def folder_of(job: Job, identity: str) -> Path:
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", job.title)
-    return Path(job.output_dir).expanduser() / f"{name}-{identity[:10]}"
-
-
 def read_result(folder: Path) -> Result:
     try:
         result = json.loads((folder / RESULT).read_bytes())

@@ -84,6 +84,7 @@ class Result(TypedDict):
     train_text: TrainText
     train_tokens: Size | None
     train_seconds: float | None
+    train_flops: NotRequired[Annotated[float, Meta(ge=0)] | None]  # of networks' training steps
     steps: NotRequired[Count]
     best_step: NotRequired[Size]
     protocol: Protocol

@@ -94,10 +94,12 @@ class NeuralEstimator(Estimator):
             trainer.progress,
             len(data.valid[: self.settings.validation_tokens]) < len(data.valid),
         )
+        flops = trainer.network.training_flops(trainer.row_length, progress.tokens // progress.step)
         fields = {
             "train_seconds": progress.seconds,
             "validation_seconds": progress.validation_seconds,
             "train_tokens": progress.tokens,
+            "train_flops": float(round(flops * progress.tokens)),
             "tokens_per_second": progress.tokens / progress.seconds,
             "peak_memory_gb": peak_memory_gb(self.device),
             "steps": progress.step,

@@ -66,6 +66,7 @@ class Trainer:
         self.batches = Batches(
             tokens, settings.batch_size, length, seed, body.carries_state, eos, settings.carry_steps
         )
+        self.row_length = length
         self.steps = settings.step_budget(self.batches.steps_per_epoch)
 
         self.network = network.to(self.device).train()

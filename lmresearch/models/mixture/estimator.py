@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,7 @@ class Mixture(Estimator):
         fields = {
             "train_tokens": _total([result["train_tokens"] for result in results]),
             "train_seconds": _total([seconds, *(result["train_seconds"] for result in results)]),
+            "train_flops": _total([*map(_flops, results)]),
             "parts": [run.folder.resolve().name for run in runs],
             "is_seeded": any(result.get("is_seeded") for result in results),
         }
@@ -100,6 +101,12 @@ def _with_fixed_weights(runs: Sequence[StoredRun]) -> Fitted:
     weights = fit_weights(each["valid"])
     model = MixtureModel(runs, weights.tolist())
     return Fitted(model, token_bits={s: -mixed(each[s], weights) for s in splits})
+
+
+def _flops(result: Mapping[str, Any]) -> float | None:
+    """Counting takes none. Those of a pretrained model, or of an older network, are not known."""
+    is_unknown = result["train_tokens"] is None or "steps" in result or "parts" in result
+    return result.get("train_flops", None if is_unknown else 0.0)
 
 
 def _total(values: list[Any]) -> Any:

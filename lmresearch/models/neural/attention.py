@@ -32,6 +32,10 @@ class Attention(nn.Module):
             k, v = torch.cat([past[0], k], dim=2), torch.cat([past[1], v], dim=2)
         return self.out(self.attend(q, k, v).transpose(1, 2).reshape(batch, time, width)), (k, v)
 
+    def mixing_flops(self, length: int) -> int:
+        """A token's two products with a row's keys and values, masked ones included."""
+        return 4 * length * self.out.in_features
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Each is (batch, heads, time, head size). Keys and values may start before the queries."""
         return causal_attention(q, k, v)

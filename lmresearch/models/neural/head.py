@@ -48,6 +48,10 @@ class Head(Settings, nn.Module):
         """About how many logits `loss` computes for a row."""
         return len(self.bias)
 
+    def mean_words(self, targets: int) -> float:
+        """`words_per_step` more exactly: after `start_training`, for batches of this size."""
+        return self.words_per_step
+
     def start_training(self, counts: np.ndarray) -> None:
         """Called once, also on resuming, with each token's count in the training text."""
 

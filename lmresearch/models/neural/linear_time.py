@@ -43,6 +43,10 @@ class Mamba2(nn.Module):
         y = y + self.skip[:, None] * v
         return self.out(self.norm(y.flatten(2) * F.silu(self.gate(x)))), (recent, s)
 
+    def mixing_flops(self, length: int) -> int:
+        """A token writes to S and reads from it."""
+        return 4 * self.sizes[1] * self.sizes[2]
+
 
 class GatedDeltaNet(nn.Module):
     """Yang, Kautz and Hatamizadeh (2025): a write replaces what its key held.
@@ -69,6 +73,10 @@ class GatedDeltaNet(nn.Module):
         _, log_decay = self.decay(x)
         y, s = linear_attention(q, k, v, self.beta(x).sigmoid(), log_decay, s, delta_rule=True)
         return self.out(self.norm(y).flatten(2) * F.silu(self.gate(x))), (recent, s)
+
+    def mixing_flops(self, length: int) -> int:
+        """A token reads what its key holds, writes to S and reads from it."""
+        return 6 * self.sizes[1] * self.sizes[2] // self.heads
 
 
 class ConvolvedProjection(nn.Module):

@@ -1,6 +1,7 @@
 """A body under the head, and its weights as plain tensors."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,10 +36,25 @@ class Network(nn.Module):
     @property
     def scoring_cost(self) -> float:
         """The weights that a token's exact score reads, over those that its training loss reads."""
+        return self._weights_read(self.body.vocab_size) / self._weights_read(
+            self.head.words_per_step
+        )
+
+    def training_flops(self, length: int, targets: int) -> float:
+        """For one token, in rows of `length` and batches of `targets` tokens.
+
+        A weight costs a multiplication and an addition, and the backward pass twice the forward.
+        A module with products of its own, as attention has, reports them in `mixing_flops`.
+        """
+        modules: Any = self.modules()
+        mixing = sum(m.mixing_flops(length) for m in modules if hasattr(m, "mixing_flops"))
+        return 3 * (2 * self._weights_read(self.head.mean_words(targets)) + mixing)
+
+    def _weights_read(self, words: float) -> float:
+        """By a token for which the head computes so many logits. Looking up a row is free."""
         tables = {*self.lookup_tables, self.head.weight}
         rest = sum(p.numel() for p in {*self.parameters()} - tables)
-        size = self.head.weight.shape[1]
-        return (rest + size * self.body.vocab_size) / (rest + size * self.head.words_per_step)
+        return rest + self.head.weight.shape[1] * words
 
     def forward(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         """From ids (batch, time) to logits (batch, time, vocab_size), and the state after them."""

@@ -82,6 +82,13 @@ class CausalLM(Body):
         output = self.model(tokens, use_cache=keeps_cache, return_dict=True, **arguments)
         return output.logits, (output["cache"],) if output.get("cache") is not None else ()
 
+    def mixing_flops(self, length: int) -> int:
+        """As for our own attention, in each layer of a model that has attention heads."""
+        config = self.model.config.get_text_config()
+        if not getattr(config, "num_attention_heads", None):
+            return 0
+        return 4 * length * self.width * config.num_hidden_layers
+
     @property
     def first_input(self) -> int:
         return self.start_token

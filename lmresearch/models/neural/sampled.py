@@ -47,6 +47,14 @@ class SampledHead(Head):
             self.draw_chance = capped_shares((counts + 1) ** FLATTENING, self.samples)
             self.cumulative_chance = np.cumsum(self.draw_chance)
 
+    def mean_words(self, targets: int) -> float:
+        if not self._is_sampling:
+            return len(self.bias)
+        return float((1 - self._chance_left_out(slice(None), targets)).sum())
+
+    def _chance_left_out(self, words: np.ndarray | slice, targets: int) -> np.ndarray:
+        return (1 - self.draw_chance[words]) * (1 - self.unigram[words]) ** targets
+
     def start_step(self, targets: np.ndarray, random: np.random.Generator) -> None:
         if not self._is_sampling:
             return
@@ -54,7 +62,7 @@ class SampledHead(Head):
         points = random.random() + np.arange(self.samples)
         drawn = np.searchsorted(self.cumulative_chance[:-1], points, "right")
         words = np.union1d(drawn, targets)
-        left_out = (1 - self.draw_chance[words]) * (1 - self.unigram[words]) ** len(targets)
+        left_out = self._chance_left_out(words, len(targets))
         padding = 0, -len(words) % SIZE_UNIT
         correction = np.pad(-np.log1p(-left_out), padding, constant_values=-np.inf)
         self.words = sent(np.pad(words, padding, "edge"), self.bias.device)

@@ -1,7 +1,7 @@
 """The smoothers. Each says how much of a history's mass its n-grams keep, and how much is left."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 
 import numpy as np
@@ -63,6 +63,13 @@ class AddK(Smoother):
             return np.log((count + 10**log_k) / (history_count + 10**log_k * size)).sum()
 
         return replace(self, k=10 ** _maximum(log_likelihood, -9, 3))
+
+
+@dataclass
+class AddOne(AddK):
+    """Laplace's rule: (c(h, w) + 1) / (c(h) + V)."""
+
+    k: float = field(default=1.0, init=False)
 
 
 @dataclass

@@ -1,0 +1,1 @@
+_target_: lmresearch.models.ngram.AddOne
