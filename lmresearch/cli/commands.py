@@ -6,7 +6,7 @@ from typing import Any, Literal
 from cyclopts import App, Parameter
 
 import lmresearch
-from lmresearch.cli import using
+from lmresearch.cli import analysing, using
 from lmresearch.cli.using import Encoding, Field, Trust
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
@@ -138,3 +138,5 @@ def check(*overrides: str, config_dir: str | None = None) -> None:
 
 for command in "evaluate", "score", "sample", "complete", "cloze", "correct", "export", "tokenize":
     app.command(getattr(using, command))
+for command in "compare", "pairs", "inspect":
+    app.command(getattr(analysing, command))

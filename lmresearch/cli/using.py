@@ -15,6 +15,7 @@ lazy from rich.text import Text
 import lmresearch
 from lmresearch.cli import scores
 from lmresearch.support.console import note, printable
+from lmresearch.support.errors import UserError
 lazy from lmresearch.evaluation.metrics import overlap_note
 
 Trust = Annotated[
@@ -42,7 +43,7 @@ def evaluate(
     """Score a file, or the run's test text, with the metrics of result.json."""
     metrics = (loaded := lmresearch.load(run, trust)).evaluate(file, encoding, field)
     if json:
-        _print([metrics], json)
+        print_records([metrics], json)
     else:
         print(scores.metrics_line(metrics))
     scores.explain(metrics)
@@ -59,6 +60,7 @@ def score(
     *,
     prompt: Line = "",
     explain: bool = False,
+    words: bool = False,
     json: bool = False,
     field: Field = None,
     encoding: Encoding = None,
@@ -72,15 +74,22 @@ def score(
         Score each line as what follows this text.
     explain
         Show each token with its total bits and, for an n-gram, the order that matched.
+    words
+        Write a table with each word's surprisal in bits. A line's rows add up to its total bits.
     """
-    loaded, impossible = lmresearch.load(run, trust), 0
+    if words and explain and not json:
+        raise UserError("--explain shows tokens and --words shows words. Give one, or add --json.")
+    loaded, impossible, done = lmresearch.load(run, trust), 0, 0
     for lines in loaded.reader(encoding, field).lines(file):
-        records = [*loaded.scorer.score(lines, loaded.normalised(prompt), explain, by_token=json)]
+        records = [*loaded.scorer.score(lines, loaded.normalised(prompt), explain, json, words)]
         impossible += [record["bits"] for record in records].count(math.inf)
         if explain and not json:
             _explain(records)
+        elif words and not json:
+            _print_words(records, first_line=done + 1)
         else:
-            _print(records, json, "{total_bits:.3f}\t{tokens}\t{text}")
+            print_records(records, json, "{total_bits:.3f}\t{tokens}\t{text}")
+        done += len(records)
     if impossible:
         note(f"Note: {impossible:,} lines hold a token of probability 0. --explain shows which.")
 
@@ -112,7 +121,7 @@ def sample(
         count, prompt, tokens, temperature, top_k, top_p, seed
     )
     if json:
-        _print(({"text": text} for text in texts), json)
+        print_records(({"text": text} for text in texts), json)
     else:
         print(printable("\n-----\n".join(texts)))
 
@@ -121,7 +130,9 @@ def complete(
     run: Path, text: Line, /, *, top: int = 10, json: bool = False, trust: Trust = ()
 ) -> None:
     """List the likeliest next words, with their probabilities."""
-    _print(lmresearch.load(run, trust).complete(text, top), json, "{probability:.4f}\t{word}")
+    print_records(
+        lmresearch.load(run, trust).complete(text, top), json, "{probability:.4f}\t{word}"
+    )
 
 
 def cloze(
@@ -129,7 +140,7 @@ def cloze(
 ) -> None:
     """Rank fillers for ___ by the probability of the whole line."""
     records = lmresearch.load(run, trust).cloze(text, candidates, top)
-    _print(records, json, "{probability:.4f}\t{word}")
+    print_records(records, json, "{probability:.4f}\t{word}")
 
 
 def correct(
@@ -150,7 +161,7 @@ def correct(
         The bits that any edit must save. By default it depends on what the edit takes out.
     """
     records = lmresearch.load(run, trust).correct(text, cost, top)
-    _print(records, json, "{bits:.1f} + {cost:.1f}\t{text}\t({edit})")
+    print_records(records, json, "{bits:.1f} + {cost:.1f}\t{text}\t({edit})")
 
 
 def export(
@@ -176,7 +187,7 @@ def tokenize(
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
 
 
-def _print(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> None:
+def print_records(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> None:
     """One line for each record. In JSON, an infinite number is null."""
     if json:
         text = msgspec.json.Encoder().encode_lines(records).decode()
@@ -184,6 +195,17 @@ def _print(records: Iterable[dict[str, Any]], json: bool, layout: str = "") -> N
         text = "".join([layout.format_map(record) + "\n" for record in records])
     sys.stdout.write(printable(text, escape=(lambda c: dumps(c)[1:-1]) if json else None))
     sys.stdout.flush()
+
+
+def _print_words(records: Iterable[dict[str, Any]], first_line: int) -> None:
+    if first_line == 1:
+        print("line\tposition\tword\tbits")
+    rows = (
+        {"line": line, "position": position, **word}
+        for line, record in enumerate(records, first_line)
+        for position, word in enumerate(record["words"], 1)
+    )
+    print_records(rows, False, "{line}\t{position}\t{word}\t{bits:.4f}")
 
 
 def _explain(records: Iterable[dict[str, Any]]) -> None:

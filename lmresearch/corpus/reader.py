@@ -111,6 +111,14 @@ class Reader:
         for line in describe_skipped(skipped):
             note(line)
 
+    def column(self, file: InputFile, field: str) -> list[Any] | None:
+        """Each record's value in a table, or None if the file has no such field."""
+        try:
+            parts = [*dataclasses.replace(self, field=field, detect=True)._parts(file)]
+        except tables.NoSuchField:
+            return None
+        return None if any(isinstance(part, str) for part in parts) else [*chain(*parts)]
+
     def read(self, files: list[InputFile], skipped: Skipped) -> Documents:
         """The files, one after another. Memory does not grow with their size."""
         with suppress(OSError):

@@ -3,33 +3,21 @@
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lmresearch.corpus import Block
 from lmresearch.evaluation import Residual
+from lmresearch.generation.scored import Scored
+from lmresearch.generation.words import word_surprisals
 from lmresearch.models import LanguageModel
 from lmresearch.models.ngram import NGramModel
 from lmresearch.support.errors import UserError
 from lmresearch.tokenizers import Tokenizer
 
 BATCH_CHARACTERS = 1 << 20
-
-
-class Scored(NamedTuple):
-    """Line i is scored over the tokens from `starts[i]` to `ends[i]`."""
-
-    ids: np.ndarray
-    bits: np.ndarray
-    residual_bits: np.ndarray
-    starts: np.ndarray
-    ends: np.ndarray
-    sizes: np.ndarray  # of each line in bytes, with its line end and without the prompt
-
-    def by_line(self, values: np.ndarray) -> np.ndarray:
-        edges = np.stack([self.starts, self.ends], axis=1).ravel()
-        return np.add.reduceat(values, edges[:-1])[::2]
+WORD_BATCH_CHARACTERS = 1 << 16  # for words, a network holds a vector for each token
 
 
 @dataclass
@@ -44,11 +32,16 @@ class Scorer:
         return np.concatenate([part.by_line(part.bits + part.residual_bits) for part in scored])
 
     def score(
-        self, lines: Iterable[str], prompt: str = "", explain: bool = False, by_token: bool = True
+        self,
+        lines: Iterable[str],
+        prompt: str = "",
+        explain: bool = False,
+        by_token: bool = True,
+        words: bool = False,
     ) -> Iterator[dict[str, Any]]:
         """One record for each line. An impossible token has infinite bits."""
         # A prompt of several lines is one context, so each line then needs a pass of its own.
-        size = 0 if "\n" in prompt else BATCH_CHARACTERS
+        size = 0 if "\n" in prompt else WORD_BATCH_CHARACTERS if words else BATCH_CHARACTERS
         for batch in _batches(lines, size, extra=len(prompt)):
             scored = self._score(batch, prompt)
             details = {"token_bits": scored.bits.tolist()} if by_token or explain else {}
@@ -58,6 +51,7 @@ class Scorer:
                 if isinstance(self.model, NGramModel):
                     details["orders"] = self.model.matched_orders(scored.ids, bool(size)).tolist()
                 details["token_residual_bits"] = scored.residual_bits.tolist()
+            surprisals = iter(word_surprisals(self.model, self.tokenizer, scored) if words else ())
             sums = scored.by_line(scored.bits), scored.by_line(scored.residual_bits)
             columns = (x.tolist() for x in (*sums, scored.sizes, scored.starts, scored.ends))
             for text, bits, residual, size_in_bytes, start, end in zip(
@@ -73,6 +67,8 @@ class Scorer:
                 }
                 for key, values in details.items():
                     record[key] = values[start:end]
+                if words:
+                    record["words"] = next(surprisals)
                 yield record
 
     def _score(self, lines: list[str], prompt: str) -> Scored:
@@ -95,7 +91,10 @@ class Scorer:
         bits = 0.0 - self.model.log2_probabilities(ids, by_line=per_text == 1)
         byte_ends = np.flatnonzero(block.data == ord("\n"))[per_text - 1 :: per_text] + 1
         sizes = np.diff(byte_ends, prepend=0) - len(Block.of(prompt).data)
-        return Scored(ids, bits, self.residual.bits(encoding), starts, ends, sizes)
+        residual_bits = self.residual.bits(encoding)
+        return Scored(
+            block, per_text == 1, ids, bits, residual_bits, starts, ends, byte_ends, sizes
+        )
 
     def _gap(self, prompt: str, first: str) -> str:
         """What goes between a prompt and a line that starts with the character `first`.

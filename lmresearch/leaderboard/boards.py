@@ -15,7 +15,7 @@ from lmresearch.leaderboard import selection
 from lmresearch.leaderboard.entries import Entry, Unranked, collect, rescore
 from lmresearch.leaderboard.flags import Group, flags_of, has_parents_weights
 from lmresearch.leaderboard.selection import Row
-from lmresearch.leaderboard.statistics import interval, resampled
+from lmresearch.evaluation.bootstrap import interval, resampled
 from lmresearch.runs.folder import read_result
 from lmresearch.runs.result import Result
 from lmresearch.support.errors import UserError

@@ -1,6 +1,7 @@
 """The two questions that every model answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,20 @@ class LanguageModel(ABC):
 
         Without a state the text starts here, and time may be 0. `state` is left as it was.
         """
+
+    def distributions(
+        self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
+    ) -> Iterator[np.ndarray]:
+        """For each of the sorted `positions`, the probabilities (vocab,) that its token had."""
+        text_starts = np.append(0, np.flatnonzero((tokens == self.eos) & by_line) + 1)
+        origins = text_starts[np.searchsorted(text_starts, positions, "right") - 1]
+        current, read, state = None, 0, None
+        for position, origin in zip(positions.tolist(), origins.tolist(), strict=True):
+            if origin != current:
+                current, read, state = origin, origin, None
+            p, state = self.step(tokens[None, read:position].astype(np.int64), state)
+            read = position
+            yield p[0]
 
     @property
     @abstractmethod

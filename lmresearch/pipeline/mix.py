@@ -26,7 +26,6 @@ from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import digest, save_arrays
 from lmresearch.support.job import Job
-from lmresearch.support.machine import parallel_map
 
 INHERITED = "tokenizer_sha256", "train_text", "environment"
 CACHED_BYTES = 1 << 28  # of the end of the training text; it gives more tokens than a cache covers
@@ -135,9 +134,8 @@ def _tokens(run: Run, split: str) -> np.ndarray:
     text, tokenizer = _text(run, split), run.tokenizer
     if split == "train" and text.size > CACHED_BYTES:
         text = text.select([(text.next_cut(text.size - CACHED_BYTES), text.size)])
-    id_type = tokenizer.id_type if split == "train" else np.int32
-    ids = parallel_map(lambda block: tokenizer.analyse(block).ids.astype(id_type), text.blocks())
-    return np.concatenate([*ids])
+    ids = tokenizer.encode_text(text)
+    return ids if split == "train" else ids.astype(np.int32)
 
 
 def _metrics(run: Run, split: str) -> Any:

@@ -167,14 +167,18 @@ class Run:
         return unicodedata.normalize("NFC", text) if self.reader().tidy is tidied else text
 
     def score(
-        self, lines: Iterable[str] | str, prompt: str = "", explain: bool = False
+        self,
+        lines: Iterable[str] | str,
+        prompt: str = "",
+        explain: bool = False,
+        words: bool = False,
     ) -> list[dict[str, Any]]:
         """For each line on its own, the fields of `lmresearch score --json`."""
         if isinstance(lines, str):
             lines = lines.removesuffix("\n").split("\n")
         cleaned = self.reader().cleaned
         clean = (cleaned(line).removesuffix("\n") for line in lines)
-        return [*self.scorer.score(clean, self.normalised(prompt), explain)]
+        return [*self.scorer.score(clean, self.normalised(prompt), explain, words=words)]
 
     def sample(self, prompt: str = "", tokens: int = 200, **settings: Any) -> str:
         """The prompt and what follows it. The settings are those of `samples`."""

@@ -3,9 +3,10 @@
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+lazy from rich.cells import cell_len
 lazy from rich.console import Console
 lazy from rich.progress import BarColumn, Progress, TextColumn
 
@@ -59,3 +60,26 @@ def progress_of_bytes(label: str, total: int) -> Iterator[Callable[[int], None]]
         return
     with progress_bar(label) as update:
         yield lambda done: update(done / total, f"{done / 1e6:,.0f} MB")
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def aligned(rows: Sequence[Sequence[str]], is_number: Sequence[bool]) -> str:
+    """A table whose columns line up in a terminal, with numbers on the right."""
+    padded = []
+    for cells, on_the_right in zip(zip(*rows, strict=True), is_number, strict=True):
+        texts = [*map(one_line, cells)]
+        width = max(map(cell_len, texts))
+        gaps = ((text, " " * (width - cell_len(text))) for text in texts)
+        padded.append([gap + text if on_the_right else text + gap for text, gap in gaps])
+    return "\n".join("  ".join(cells).rstrip() for cells in zip(*padded, strict=True))
+
+
+def compact(count: float) -> str:
+    """Three digits, as in 1.25M."""
+    for power, unit in reversed([*enumerate("KMGTPE", 1)]):
+        if count >= 1000**power * 0.9995:
+            return f"{count / 1000**power:.3g}{unit}"
+    return f"{count:.0f}"

@@ -9,7 +9,9 @@ import numpy as np
 
 from lmresearch.corpus import Block, Text
 from lmresearch.support.errors import UserError
+from lmresearch.support.machine import parallel_map
 from lmresearch.support.strings import Strings
+from lmresearch.tokenizers.alignment import aligned_ends
 
 NEWLINE, UNKNOWN = b"\n", b"<unk>"
 MAX_VOCABULARY = 1 << 26
@@ -55,6 +57,21 @@ class Tokenizer(ABC):
 
     def encode(self, text: str) -> list[int]:
         return self.analyse(Block.of(text)).ids.tolist()
+
+    def encode_text(self, text: Text) -> np.ndarray:
+        """The ids of a text of any size, as `id_type`."""
+        ids = parallel_map(
+            lambda block: self.analyse(block).ids.astype(self.id_type), text.blocks()
+        )
+        return np.concatenate([*ids])
+
+    def token_ends(self, block: Block, ids: np.ndarray) -> np.ndarray:
+        """The offset in the block just past each of its tokens."""
+        spelled = self.tokens[ids]
+        if np.array_equal(spelled.joined(), block.data):
+            return np.cumsum(spelled.lengths)
+        is_unknown = (ids == self.unk).tolist()
+        return np.array(aligned_ends(spelled.tolist(), is_unknown, block.data.tobytes()), np.int64)
 
     def decode(self, ids: Ids) -> str:
         spelled = self.tokens[np.asarray(ids, np.int64)].joined()

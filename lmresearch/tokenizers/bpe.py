@@ -77,6 +77,11 @@ class BPE(Tokenizer):
         first_id, room = BYTES + len(characters), self._room - len(characters)
         self._use_merges(learn_merges(symbols, lengths, counts, first_id, room))
 
+    @property
+    def merges(self) -> np.ndarray:
+        """The two ids that each merge joins, in order, (merges, 2)."""
+        return self._merges.pairs
+
     def state(self) -> dict[str, np.ndarray]:
         return {"characters": self._characters, "merges": self._merges.pairs}
 

@@ -62,6 +62,10 @@ class Char(Tokenizer):
         unknown = np.flatnonzero(ids == self.unk)
         return Encoding(ids, {"spelling": Dropped(unknown, spelled(codes[unknown]))})
 
+    def token_ends(self, block: Block, ids: np.ndarray) -> np.ndarray:
+        starts = np.flatnonzero(block.data & 0xC0 != 0x80)
+        return np.append(starts, len(block.data))[1:]
+
     def huggingface(self) -> dict[str, Any]:
         return huggingface.word_level(self.tokens, r"[\s\S]") | {"decoder": {"type": "Fuse"}}
 

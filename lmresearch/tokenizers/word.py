@@ -122,6 +122,9 @@ class Word(Tokenizer):
             dropped["case"] = Dropped(known, cases[form[known]], ids[known])
         return Encoding(ids, dropped)
 
+    def token_ends(self, block: Block, ids: np.ndarray) -> np.ndarray:
+        return self.pieces(block).ends
+
     def examples(self) -> dict[str, Strings]:
         """The rarest known words are the most like unknown ones."""
         return {"spelling": self.tokens[2:][-MAX_SPELLING_EXAMPLES:]}

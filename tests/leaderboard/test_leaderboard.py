@@ -11,7 +11,7 @@ import pytest
 from helpers import TINY, cli, prose, rows
 
 import lmresearch
-from lmresearch.leaderboard.statistics import interval, resampled
+from lmresearch.evaluation.bootstrap import interval, resampled
 
 HOSTILE = "</script><script>document.title='owned'</script><img src=x>|\x1b[2J"
 

@@ -1,6 +1,6 @@
 """A weighted sum of models that share a tokenizer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,12 @@ class MixtureModel(LanguageModel):
         steps = [part.model.step(tokens, own) for part, own in zip(self.parts, states, strict=True)]
         each, states = zip(*steps, strict=True)
         return np.einsum("p,pbv->bv", self.weights, each), states
+
+    def distributions(
+        self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
+    ) -> Iterator[np.ndarray]:
+        each = [part.model.distributions(tokens, positions, by_line) for part in self.parts]
+        return (self.weights @ np.stack(rows) for rows in zip(*each, strict=True))
 
     @property
     def parameters(self) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.neural.body import ONE_PASS, State, Windows
+from lmresearch.models.neural.fast.softmax import chunk_rows
 from lmresearch.models.neural.head import log_probabilities
 from lmresearch.models.neural.network import Network
 from lmresearch.models.neural.spans import cut_spans, line_spans, rows
@@ -106,6 +107,17 @@ class NeuralModel(LanguageModel):
                     if vectors is not None:
                         vectors[positions] = hidden.cpu().numpy()
         return self._all_reduce(result) / math.log(2)
+
+    def distributions(
+        self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
+    ) -> Iterator[np.ndarray]:
+        vectors = np.zeros((len(tokens), self.body.width), np.float32)
+        self.score(tokens, by_line, vectors)
+        head = self.network.head
+        for hidden in torch.from_numpy(vectors[positions]).split(chunk_rows(head.weight)):
+            with self._exact():
+                p = head.logits(hidden.to(self.network.device)).double().softmax(1)
+            yield from p.cpu().numpy()
 
     def _read_windows(
         self,

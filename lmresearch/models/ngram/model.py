@@ -26,6 +26,14 @@ class Table(NamedTuple):
     backoff: np.ndarray  # for each history
 
 
+class Backoff(NamedTuple):
+    """The distribution after one history."""
+
+    stored: np.ndarray  # the words that have a probability of their own after it
+    weight: float | None  # by which each other word's probability is multiplied
+    probabilities: np.ndarray  # (vocab,)
+
+
 class NGramModel(LanguageModel):
     def __init__(
         self, tables: list[Table], eos: int, across_lines: bool, notes: dict[str, Any]
@@ -78,7 +86,16 @@ class NGramModel(LanguageModel):
         return np.stack([self._distribution(recent) for recent in state]), state
 
     def _distribution(self, recent: np.ndarray) -> np.ndarray:
+        *_, longest = self.backoff_path(recent)
+        return longest.probabilities
+
+    def backoff_path(self, recent: np.ndarray) -> Iterator[Backoff]:
+        """For each stored history that ends the ids in `recent`, from the empty one up.
+
+        All of them share one array of probabilities, which changes as the history grows.
+        """
         result = self.tables[0].probability.astype(np.float64)
+        yield Backoff(np.arange(self.vocab_size), None, result)
         histories = [history[-1] for history, _ in match(self._levels, np.append(recent, 0))]
         for n, history in enumerate(histories[1:], 1):
             if history < 0:
@@ -89,7 +106,7 @@ class NGramModel(LanguageModel):
                 words = level.suffix[words]
             result *= backoff[history]
             result[words] = probability[children]
-        return result
+            yield Backoff(words, float(backoff[history]), result)
 
     @property
     def parameters(self) -> int:
