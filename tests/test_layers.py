@@ -8,7 +8,7 @@ import lmresearch
 from lmresearch.pipeline.source_code import parse
 
 LAYERS = """support corpus tokenizers models evaluation training generation config runs pipeline
-leaderboard cli""".split()
+analysis leaderboard cli""".split()
 PACKAGE = Path(lmresearch.__file__).parent
 SOURCES = {
     ".".join(file.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): text

@@ -1,25 +1,40 @@
 """What a board shows of each row, in every format that is a table."""
 
-import json
-from collections import defaultdict
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lmresearch.evaluation.metrics import Metric
 from lmresearch.leaderboard.boards import Board
 from lmresearch.leaderboard.flags import FLAGS
+from lmresearch.leaderboard.labels import IN_DEFAULT_NAME, differing, has_own_name, spelled
 from lmresearch.leaderboard.selection import Row, column_metrics
+from lmresearch.support.console import compact
+
+INCLUDES_ZERO = "≈"
 
 
 class Cell(NamedTuple):
-    text: str
-    value: Any  # to sort by, and for CSV
+    main: str
+    value: Any  # to sort by
+    detail: str = ""  # a spread or an interval
+
+    @property
+    def text(self) -> str:
+        return f"{self.main} {self.detail}" if self.detail else self.main
 
 
 class Column(NamedTuple):
-    name: str
+    name: str  # as `--where` and `--sort` take it
     cell: Callable[[Row], Cell]
     is_number: bool = True
+    split: str = ""  # the text that its figures are from, where the name does not say
+
+    @property
+    def heading(self) -> str:
+        """For readers who have not typed the command."""
+        name = {"flops": "FLOPs", "test_difference": "difference"}.get(self.name, self.name)
+        return f"{self.split} {name}".strip()
 
 
 def columns(board: Board) -> list[Column]:
@@ -38,40 +53,56 @@ def columns(board: Board) -> list[Column]:
     def score(split: str) -> Column:
         def cell(row: Row) -> Cell:
             value, spread = row[split]["bits_per_byte"], row[split]["spread"]
-            return Cell(_fixed(value, 4) + (f" ±{spread:.4f}" if spread is not None else ""), value)
+            if value is None:
+                return Cell("inf", math.inf)
+            return Cell(f"{value:.4f}", value, "" if spread is None else f"±{spread:.4f}")
 
         return Column(split, cell)
 
-    def difference(row: Row) -> Cell:
-        if not (gap := row["difference"]):
-            return Cell("reference", 0) if row is board.reference else Cell("", None)
-        return Cell("{value:+.4f} [{low:+.4f}, {high:+.4f}]".format(**gap), gap["value"])
+    def difference(key: str, split: str) -> Column:
+        def cell(row: Row) -> Cell:
+            if not (gap := row.get(key)):
+                is_reference = row is board.reference and key in row
+                return Cell("reference", 0) if is_reference else Cell("", None)
+            ends = "[{low:+.4f}, {high:+.4f}]".format(**gap)
+            return Cell(f"{gap['value']:+.4f}", gap["value"], ends + _mark_of_zero(gap))
+
+        return Column(key, cell, split=split)
 
     def metric_column(metric: Metric) -> Column:
         def cell(row: Row) -> Cell:
             value = row[shown].get(metric.name, "")
-            text = metric.format.format(value) if isinstance(value, int | float) else ""
-            starred = metric.name == "perplexity" and "tokens" in row["flags"]
-            return Cell(("inf" if value is None else text) + "*" * starred, value if text else None)
+            star = "*" * (metric.name == "perplexity" and "tokens" in row["flags"])
+            if isinstance(value, int | float):
+                return Cell(metric.format.format(value) + star, value)
+            return Cell("inf" + star, math.inf) if value is None else Cell("", None)
 
-        return Column(metric.column or "", cell)
+        return Column(metric.column or "", cell, split=shown)
+
+    def pairs(row: Row) -> Cell:
+        if not (found := row.get("pairs")):
+            return Cell("", None)
+        spread = "" if found["spread"] is None else f"±{100 * found['spread']:.1f}"
+        return Cell(f"{found['accuracy']:.1%}", found["accuracy"], spread)
 
     def settings(row: Row) -> Cell:
-        named = row["name"] == "{data}-{tokenizer}-{model}".format(**row)
-        mine = [key for key in keys(row) if not (named and key in ("data", "tokenizer", "model"))]
-        return _text([f"{key}={spelled(row['settings'][key])}" for key in mine])
+        in_name = () if has_own_name(row) else IN_DEFAULT_NAME
+        return _text([f"{k}={spelled(row['settings'][k])}" for k in keys(row) if k not in in_name])
 
     every = [
         figure("rank", lambda row: row["rank"], str),
         plain("name"),
         *map(score, dict.fromkeys([board.split, shown])),
-        Column("difference", difference),
+        difference("difference", board.split),
+        difference("test_difference", "test"),
+        Column("pairs", pairs),
         figure("seeds", lambda row: row["seeds"], str),
         *map(metric_column, column_metrics(board.rows)),
-        figure("parameters", lambda row: row["parameters"], _compact),
+        figure("parameters", lambda row: row["parameters"], compact),
         figure("context", lambda row: row["protocol"]["context_tokens"], str),
-        figure("tokens", lambda row: row["train_tokens"], _compact),
-        figure("seconds", lambda row: row["train_seconds"], "{:.1f}".format),
+        figure("tokens", lambda row: row["train_tokens"], compact),
+        figure("flops", lambda row: row.get("train_flops") or None, compact),
+        figure("seconds", lambda row: row["train_seconds"], _seconds),
         Column("flags", lambda row: _text([f for f in row["flags"] if f != "tokens"]), False),
         Column("parent", lambda row: _text((row.get("parent") or {}).get("run")), False),
         plain("author"),
@@ -81,24 +112,6 @@ def columns(board: Board) -> list[Column]:
     return [column for column in every if any(column.cell(row).text for row in board.rows)]
 
 
-def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
-    """For a row, the settings in which it differs from others of its kind, and its model's name."""
-
-    def kind(row: Row, key: str) -> tuple[str, ...]:
-        group, dot, _ = key.partition(".")
-        per_model = group in ("trainer", "optimizer")  # each model has its own defaults for these
-        return (key, str(row["settings"].get(group)), row["model"] * per_model) if dot else (key,)
-
-    def used(row: Row) -> list[str]:
-        return [key for key in row["settings"] if key not in row.get("unused_settings", ())]
-
-    values = defaultdict(set)
-    for row in rows:
-        for key in used(row):
-            values[kind(row, key)].add(repr(row["settings"][key]))
-    return lambda row: [k for k in used(row) if len(values[kind(row, k)]) > 1 or k == "model.name"]
-
-
 def caption(board: Board) -> str:
     size = board.rows[0][board.split]["bytes"]
     text = "validation text" if board.split == "valid" else "text"
@@ -106,20 +119,35 @@ def caption(board: Board) -> str:
 
 
 def legend(board: Board) -> list[tuple[str, str]]:
-    notes = []
-    if any(row["difference"] for row in board.rows):
-        reference = board.reference
-        notes.append(
-            ("difference", f"from the reference row, {reference['rank']}, with a 95% interval")
-        )
+    """Each mark or column that needs a word, with its meaning."""
+    notes, reference = [], board.reference
+    gaps = [
+        row[key] for row in board.rows for key in ("difference", "test_difference") if row.get(key)
+    ]
+    if gaps:
+        of_text = " in validation bits per byte" * (board.split == "valid")
+        source = f"from the reference row, {reference['rank']} ({reference['name']})"
+        notes.append(("difference", f"{source}{of_text}, with a 95% interval"))
+    if board.split == "valid":
+        notes.append(("test", "on the test text, as are test_difference, perplexity and unknown"))
+    if any(map(_mark_of_zero, gaps)):
+        notes.append((INCLUDES_ZERO, "the interval includes 0"))
     if any(row["seeds"] > 1 for row in board.rows):
         notes.append(("±", "the standard deviation over seeds"))
+    if found := next(filter(None, (row.get("pairs") for row in board.rows)), None):
+        notes.append(
+            ("pairs", f"the accuracy on {found['pairs']:,} minimal pairs; higher is better")
+        )
+    return notes + flag_legend(board)
+
+
+def flag_legend(board: Board) -> list[tuple[str, str]]:
     raised = {flag for row in board.rows for flag in row["flags"]}
-    return notes + [("*" if f == "tokens" else f, FLAGS[f]) for f in FLAGS if f in raised]
+    return [("*" if flag == "tokens" else flag, FLAGS[flag]) for flag in FLAGS if flag in raised]
 
 
-def spelled(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+def _mark_of_zero(gap: dict[str, float]) -> str:
+    return f" {INCLUDES_ZERO}" * (gap["low"] <= 0 <= gap["high"])
 
 
 def _text(value: str | list[str] | None) -> Cell:
@@ -127,12 +155,5 @@ def _text(value: str | list[str] | None) -> Cell:
     return Cell(text, text)
 
 
-def _fixed(value: float | None, digits: int) -> str:
-    return "inf" if value is None else f"{value:.{digits}f}"
-
-
-def _compact(count: float) -> str:
-    for size, unit in (1e9, "G"), (1e6, "M"), (1e3, "K"):
-        if count >= size * 0.9995:
-            return f"{count / size:.3g}{unit}"
-    return f"{count:.0f}"
+def _seconds(value: float) -> str:
+    return f"{value:.1f}" if value >= 1 else f"{value:.3f}"

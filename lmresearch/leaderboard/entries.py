@@ -13,8 +13,10 @@ from safetensors import safe_open
 
 from lmresearch.evaluation.metrics import TEXT_BLOCKS
 from lmresearch.runs.folder import BITS, DAMAGE, RESULT, TOKENIZER, read_result, require_unchanged
-from lmresearch.runs.result import SPLITS, Result
+from lmresearch.runs.result import SPLITS, Result, training_texts
+from lmresearch.support.console import note
 from lmresearch.support.errors import UserError, cause
+lazy from lmresearch.analysis.minimal_pairs import read_pairs, score_pairs
 lazy from lmresearch.corpus.finding import find_files
 lazy from lmresearch.runs.run import Run
 
@@ -26,12 +28,18 @@ class Entry:
     parts: list[Result]  # of a mixture, at any depth
     metrics: dict[str, Any]  # by split
     block_bits: dict[str, np.ndarray]  # by split
+    pairs: dict[str, Any] | None = None  # its accuracy on minimal pairs, if that was asked for
+
+    @property
+    def training_texts(self) -> set[str | None]:
+        return {*training_texts(result) for result in (self.result, *self.parts)}
 
 
 class Unranked(NamedTuple):
     folder: str
     status: str
     reason: str
+    result: Any = None  # as far as it got
 
 
 def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
@@ -44,7 +52,7 @@ def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
                 entries.setdefault(msgspec.json.encode(result), _entry(folder, result))
             else:
                 reason = str(result.get("error", ""))
-                unranked.append(Unranked(str(folder), result["status"], reason))
+                unranked.append(Unranked(str(folder), result["status"], reason, result))
         except (UserError, msgspec.ValidationError, *DAMAGE) as error:
             unranked.append(Unranked(str(folder), "unreadable", str(error)))
     return [*entries.values()], unranked
@@ -75,6 +83,26 @@ def _run_folders(roots: Sequence[Path]) -> Iterator[Path]:
             elif RESULT in files:
                 yield Path(folder)
             seen.add(real)
+
+
+def finished_entry(folder: str | Path, role: str) -> Entry:
+    """Of the run that an option names."""
+    if (result := read_result(path := Path(folder).expanduser()))["status"] != "finished":
+        raise UserError(f"{role} {folder} is {result['status']}, not finished.")
+    try:
+        return _entry(path, result)
+    except (msgspec.ValidationError, *DAMAGE) as error:
+        raise UserError(f"{role} {folder} is damaged ({error}).") from error
+
+
+def add_pairs(entries: Sequence[Entry], paths: Sequence[str | Path], trust: Sequence[str]) -> None:
+    """Set `pairs` in each entry whose model can be loaded."""
+    pairs = read_pairs(paths)
+    for entry in entries:
+        try:
+            entry.pairs = score_pairs(Run(entry.folder, trust), pairs)
+        except Exception as error:  # a user's model may fail in any way
+            note(f"Note: {entry.folder} has no score on the pairs. {cause(error)}")
 
 
 def rescore(

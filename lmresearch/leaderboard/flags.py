@@ -62,7 +62,7 @@ def _odd(values: list[set[Any]], ties_are_odd: bool = False) -> list[bool]:
 
 def flags_of(groups: list[Group], split: str) -> list[list[str]]:
     """For each row, the best first. A mixture has its parts' flags too."""
-    trained_on = [{*training_texts(result) for result in _results(group)} for group in groups]
+    trained_on = [{*entry.training_texts for entry in group} for group in groups]
     compared = {
         "tokens": _odd([{group[0].result["tokenizer_sha256"]} for group in groups]),
         "text": _odd(trained_on, ties_are_odd=True),  # either side may have the advantage

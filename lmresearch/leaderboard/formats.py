@@ -7,21 +7,22 @@ import re
 from itertools import chain
 from typing import Any, Literal
 
-from rich.cells import cell_len
-
 from lmresearch.leaderboard.boards import Board, Leaderboard
-from lmresearch.leaderboard.columns import caption, columns, differing, legend, spelled
+from lmresearch.leaderboard.columns import caption, columns, legend
+from lmresearch.leaderboard.labels import differing, spelled
+from lmresearch.leaderboard.latex import latex
 from lmresearch.leaderboard.selection import ABSENT, column_metrics, lookup
-from lmresearch.support.console import printable
+from lmresearch.support.console import aligned, one_line
 from lmresearch.support.files import strict_json
 lazy from lmresearch.leaderboard.page import page
 
-Format = Literal["table", "json", "csv", "markdown", "html"]
+Format = Literal["table", "json", "csv", "markdown", "latex", "html"]
 
 CSV_FIELDS = """board rank name author tags data tokenizer model valid.bits_per_byte valid.spread
 test.bits_per_byte test.spread evaluated.bits_per_byte difference.value difference.low
 difference.high seeds {metrics} parameters protocol.context_tokens
-train_tokens train_seconds flags parent.run runs"""
+train_tokens train_seconds flags parent.run runs train_flops test.low test.high
+test_difference.value test_difference.low test_difference.high pairs.accuracy pairs.spread"""
 
 
 def render(leaderboard: Leaderboard, format: Format) -> str:
@@ -30,10 +31,12 @@ def render(leaderboard: Leaderboard, format: Format) -> str:
         return json.dumps(strict_json(rows), indent=2) + "\n"
     if format == "csv":
         return _csv(rows)
+    if format == "latex":
+        return latex(leaderboard)
     if format == "html":
         return page(leaderboard)
-    draw, safe = (_markdown, _escaped) if format == "markdown" else (_table, _one_line)
-    parts = [*map(draw, leaderboard.boards)] or ["No finished runs."]
+    draw, safe = (_markdown, _escaped) if format == "markdown" else (_table, one_line)
+    parts = [*map(draw, leaderboard.boards)] or [safe(leaderboard.why_empty)]
     if leaderboard.unranked:
         lines = [safe(f"{run.status}: {run.folder} {run.reason}") for run in leaderboard.unranked]
         parts += ["Not ranked", "\n".join(f"- {line.rstrip()}" for line in lines)]
@@ -41,17 +44,13 @@ def render(leaderboard: Leaderboard, format: Format) -> str:
 
 
 def _table(board: Board) -> str:
-    padded = []
-    for column in columns(board):
-        texts = [column.name, *(_one_line(column.cell(row).text) for row in board.rows)]
-        width = max(map(cell_len, texts))
-        gaps = ((text, " " * (width - cell_len(text))) for text in texts)
-        padded.append([gap + text if column.is_number else text + gap for text, gap in gaps])
-    lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
-    notes = [f"  {mark}: {meaning}" for mark, meaning in legend(board)]
-    return "\n".join(
-        [f"{_one_line(board.title)}. {caption(board)}", "", *lines, "", *notes]
-    ).rstrip()
+    shown = columns(board)
+    cells = [[column.cell(row).text for column in shown] for row in board.rows]
+    table = aligned([[column.name for column in shown], *cells], [c.is_number for c in shown])
+    meanings = "\n".join(one_line(f"  {mark}: {meaning}") for mark, meaning in legend(board))
+    notes = "\n".join(map(one_line, board.notes))
+    parts = f"{one_line(board.title)}. {caption(board)}", table, meanings, notes
+    return "\n\n".join(filter(None, parts))
 
 
 def _markdown(board: Board) -> str:
@@ -65,7 +64,8 @@ def _markdown(board: Board) -> str:
             ]
         )
     lines = ["| " + " | ".join(cells) + " |" for cells in table]
-    notes = [f"- `{mark}`: {meaning}" for mark, meaning in legend(board)]
+    notes = [f"- `{mark}`: {_escaped(meaning)}" for mark, meaning in legend(board)]
+    notes += [f"- {_escaped(text)}" for text in board.notes]
     return "\n".join(
         [f"## {_escaped(board.title)}", "", caption(board), "", *lines, "", *notes]
     ).rstrip()
@@ -75,7 +75,7 @@ def _csv(rows: list[dict[str, Any]]) -> str:
     def cell(value: Any) -> Any:
         if value is ABSENT or value is None or type(value) in (int, float):
             return None if value is ABSENT else value
-        text = _one_line(
+        text = one_line(
             " ".join(map(spelled, value)) if isinstance(value, list) else spelled(value)
         )
         return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text  # not a formula
@@ -92,10 +92,6 @@ def _csv(rows: list[dict[str, Any]]) -> str:
     return text.getvalue()
 
 
-def _one_line(text: str) -> str:
-    return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", " ")
-
-
 def _escaped(text: str) -> str:
-    text = re.sub(r"[\\`*\[\]|~$#!]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", _one_line(text))
+    text = re.sub(r"[\\`*\[\]|~$#!]|(?<!\w)_|_(?!\w)|:(?=//)", r"\\\g<0>", one_line(text))
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from lmresearch.evaluation.metrics import METRICS, Metric, user_metric
@@ -15,7 +16,10 @@ ALIASES = {
     "context": "protocol.context_tokens",
     "tokens": "train_tokens",
     "seconds": "train_seconds",
+    "flops": "train_flops",
     "difference": "difference.value",
+    "test_difference": "test_difference.value",
+    "pairs": "pairs.accuracy",
 }
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "!=": operator.ne,
@@ -30,9 +34,19 @@ ABSENT = sentinel("ABSENT")
 Row = dict[str, Any]
 
 
+def listed(values: Any) -> list[Any]:
+    """One name or path stands for a list of it."""
+    return [values] if isinstance(values, str | Path) else [*values]
+
+
+def column_names(columns: Sequence[str]) -> list[str]:
+    """Each may hold several, with commas between them."""
+    return [name.strip() for text in listed(columns) for name in text.split(",")]
+
+
 def column_metrics(rows: Sequence[Row]) -> list[Metric]:
     """The metrics that have a column, the users' own among them."""
-    theirs = dict.fromkeys(*row["user_metrics"] for row in rows)
+    theirs = dict.fromkeys(*row.get("user_metrics", ()) for row in rows)
     return [*(metric for metric in METRICS if metric.column), *map(user_metric, theirs)]
 
 
@@ -49,6 +63,8 @@ def lookup(row: Row, key: str) -> Any:
 
 def require_key(rows: Sequence[Row], key: str) -> None:
     if rows and all(lookup(row, key) is ABSENT for row in rows):
+        if key == "pairs":
+            raise UserError("The column pairs needs --pairs PATH.")
         raise UserError(
             f"No run has {key}. Name a column, such as test or parameters, or a setting, "
             "such as model.order."

@@ -45,7 +45,7 @@ def _typed(job: Job) -> list[str]:
     """The name, the experiment, and what the command line set. Choices come before numbers."""
     settings = job.shown_settings() | {"target_parameters": job.target_parameters, "seed": job.seed}
     keys = job.overridden - job.unused - {"data", "tokenizer", "model"}
-    experiment = job.experiment != job["model"].name and job.experiment
+    experiment = None if job.experiment == job["model"].name else job.experiment
     words, numbers = [job.name, experiment, job.init_from and "child"], []
     for key in (key for key in settings if key in keys):
         name, value = key.rpartition(".")[2], settings[key]

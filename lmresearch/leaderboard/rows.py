@@ -1,0 +1,86 @@
+"""A row: the seeds of one configuration, pooled."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from lmresearch.evaluation.metrics import perplexity
+from lmresearch.leaderboard.entries import Entry
+from lmresearch.leaderboard.flags import Group
+from lmresearch.leaderboard.selection import Row
+from lmresearch.support.files import strict_json
+
+
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return [*groups.values()]
+
+
+def seed_groups(entries: list[Entry]) -> list[Group]:
+    """One author's seeds of one configuration. A seed that was run again starts another row."""
+    repeats: Counter[Hashable] = Counter()
+
+    def row(entry: Entry) -> Hashable:
+        configuration = entry.result["identity"]["group"], entry.result["author"]
+        repeats[run := (configuration, entry.result["identity"]["settings"])] += 1
+        return configuration, repeats[run]
+
+    return grouped(sorted(entries, key=lambda entry: entry.result["seed"]), row)
+
+
+def pooled(group: Group) -> Row:
+    """The first seed's result, with the mean over seeds of whatever varies."""
+    results = [dict[str, Any](entry.result) for entry in group]
+    row: Row = results[0] | {"runs": [str(entry.folder) for entry in group], "seeds": len(group)}
+    row["tags"] = [*dict.fromkeys(*result["tags"] for result in results)]
+    row["user_metrics"] = [*dict.fromkeys(*result.get("user_metrics", ()) for result in results)]
+    for split, first in group[0].metrics.items():
+        each, row[split] = [entry.metrics[split] for entry in group], first | {"spread": None}
+        if len(group) > 1:
+            for key in "bits", "bits_per_token", "bits_per_byte", *row["user_metrics"]:
+                row[split][key] = _mean([metrics.get(key) for metrics in each])
+                if not all(key in metrics for metrics in each):
+                    del row[split][key]
+            bits_per_token = or_infinity(row[split]["bits_per_token"])
+            row[split]["perplexity"] = strict_json(perplexity(bits_per_token))
+            if row[split]["bits_per_byte"] is not None:
+                row[split]["spread"] = float(np.std([m["bits_per_byte"] for m in each], ddof=1))
+    if len(group) > 1:
+        costs = "train_tokens", "train_seconds", "train_flops"
+        row |= {key: _mean([result.get(key) for result in results]) for key in costs}
+    return row
+
+
+def pooled_pairs(group: Group) -> dict[str, Any] | None:
+    """The mean accuracy over the seeds, overall and for each group of pairs."""
+    each: list[Any] = [entry.pairs for entry in group]
+    if not all(each):
+        return None
+    overall = [found["accuracy"] for found in each]
+    return {
+        "accuracy": fmean(overall),
+        "spread": float(np.std(overall, ddof=1)) if len(each) > 1 else None,
+        "pairs": each[0]["pairs"],
+        "groups": {
+            name: fmean(found["groups"][name]["accuracy"] for found in each)
+            for name in each[0]["groups"]
+        },
+    }
+
+
+def validation_bits(row: Row) -> float:
+    return or_infinity(row["valid"]["bits_per_byte"])
+
+
+def _mean(values: list[Any]) -> float | None:
+    return fmean(values) if all(isinstance(value, int | float) for value in values) else None
+
+
+def or_infinity(value: float | None) -> float:
+    return math.inf if value is None or math.isnan(value) else value
