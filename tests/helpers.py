@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from lmresearch.support.files import write_json
 
 CASES = Path(__file__).parent / "cases"
 TINY = "model.width=16", "trainer.batch_size=4", "trainer.sequence_length=8", "trainer.device=cpu"
+HOSTILE = "</script><script>document.title='owned'</script><img src=x>|\x1b[2J"
 AWKWARD = "two  spaces\ttab\u00a0nbsp\u2028sep é🐕 e\u0301 "
 AWKWARD += "Привет, мир! 你好。 <eos> </s> <pad>\r\n\n x \n"
 
@@ -143,3 +145,12 @@ def curves(folder):
             for value in event.summary.value:
                 found.setdefault(value.tag, []).append((event.step, value.simple_value))
     return found
+
+
+def copy_of(folder, to, group, settings=(), **fields):
+    """What a board reads of a run, as if it were another configuration's."""
+    shutil.copytree(folder, to, ignore=shutil.ignore_patterns("ngram", "checkpoint*", "proj*"))
+    result = read_result(Path(folder))
+    result["identity"] |= {"group": group, "settings": group}
+    result["settings"] |= dict(settings)
+    write_json(to / "result.json", result | fields)

@@ -12,7 +12,7 @@ import numpy as np
 from lmresearch.corpus import Text
 from lmresearch.corpus.finding import InputFile, Skipped, describe_skipped
 from lmresearch.corpus.reader import Reader
-from lmresearch.corpus.tidying import tidied
+from lmresearch.corpus.tidying import plain_lines, tidied
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
@@ -62,7 +62,9 @@ def _pairs_in(file: InputFile, reader: Reader) -> list[Pair]:
     labels = (reader.column(file, key) or [None] * len(good) for key in ("UID", "linguistics_term"))
     found = []
     for number, (*sentences, uid, term) in enumerate(zip(good, bad, *labels, strict=True), 1):
-        sentences = [text.strip() if isinstance(text, str) else "" for text in sentences]
+        sentences = [
+            plain_lines(text).strip() if isinstance(text, str) else "" for text in sentences
+        ]
         if not all(sentences) or "\n" in sentences[0] + sentences[1]:
             raise UserError(
                 f"{file.path}, record {number}: {GOOD} and {BAD} must each be one line."

@@ -24,7 +24,7 @@ def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
     values = defaultdict(set)
     for row in rows:
         for key in used_settings(row):
-            values[kind(row, key)].add(repr(row["settings"][key]))
+            values[kind(row, key)].add(repr(_in_effect(row, key)))
 
     def keys(row: Row) -> list[str]:
         always = {"model.name", *row.get("swept", ())}
@@ -32,6 +32,16 @@ def differing(rows: list[Row]) -> Callable[[Row], list[str]]:
         return sorted(found, key=lambda key: "." in key)
 
     return keys
+
+
+def _in_effect(row: Row, key: str) -> Any:
+    """A ceiling that the text does not reach is as good as none."""
+    reached = {
+        "tokenizer.vocab_size": row["vocab_size"],
+        "tokenizer.fit_bytes": row["train_text"]["bytes"],
+    }
+    value = row["settings"][key]
+    return None if key in reached and isinstance(value, int) and value > reached[key] else value
 
 
 def short_labels(rows: list[Row]) -> list[str]:

@@ -9,9 +9,10 @@ from lmresearch.leaderboard.columns import Cell, Column, caption, columns, flag_
 from lmresearch.leaderboard.labels import short_labels
 from lmresearch.leaderboard.selection import Row
 
-ROWS_ON_A_PAGE = 16  # a float cannot break, and what runs off its page is lost
-LONGEST_TEXT = 120
-LONG_WORD = re.compile(r"(\S{20})(?=\S{4})")
+# A float cannot break, and what runs off its page is lost. So a long board is several tables.
+LINES_ON_A_PAGE, LINE_CHARACTERS = 36, 18
+LONGEST_TEXT = 120  # characters as printed
+LONG_WORD = re.compile(r"(\S{19})(?=\S{4})")
 BREAK = "\u200b"  # where a line may break
 SHOWN = "valid", "test", "evaluated", "pairs", "perplexity", "parameters", "flops"
 SYMBOLS = {
@@ -60,7 +61,7 @@ def _tables(board: Board) -> list[str]:
     shown = [column for column in columns(board) if column.name in (*SHOWN, gap)]
     letters = dict(zip(dict(flag_legend(board)), string.ascii_lowercase, strict=False))
     # The names get the width that the figures leave.
-    name_width = max(0.2, 0.8 - 0.085 * len(shown))
+    name_width = max(0.2, 0.79 - 0.085 * len(shown))
     head = [
         r"\begin{table}[tbp]",
         r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
@@ -72,14 +73,16 @@ def _tables(board: Board) -> list[str]:
     ]
     notes = [rf"\textsuperscript{{{letters[m]}}}{escaped(text)}." for m, text in flag_legend(board)]
     notes += [escaped(text, longest=None) for text in board.notes]
-    lines = [
-        _line(row, label, shown, letters)
-        for row, label in zip(board.rows, short_labels(board.rows), strict=True)
-    ]
+    pages: list[list[str]] = [[]]
+    height = 0.0
+    for row, label in zip(board.rows, short_labels(board.rows), strict=True):
+        lines = max(2, len(_printed(label)) / LINE_CHARACTERS)
+        if (height := height + lines) > LINES_ON_A_PAGE:
+            pages, height = [*pages, []], lines
+        pages[-1].append(_line(row, label, shown, letters))
     foot = [r"\bottomrule", r"\end{tabular}"]
     if notes:
         foot += [r"\par\smallskip\parbox{\linewidth}{\scriptsize", *notes, "}"]
-    pages = (lines[i : i + ROWS_ON_A_PAGE] for i in range(0, len(lines), ROWS_ON_A_PAGE))
     return ["\n".join([*head, *page, *foot, "\\end{table}\n"]) for page in pages]
 
 
@@ -118,18 +121,22 @@ def _figure(cell: Cell) -> str:
 
 
 def escaped(text: str, longest: int | None = LONGEST_TEXT) -> str:
-    """A character that LaTeX's standard fonts lack is written as its code point."""
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
-    if longest and len(text) > longest:
-        text = text[: longest - 1] + "…"
-    spelled = "".join(map(_character, LONG_WORD.sub(rf"\1{BREAK}", text)))
+    breakable = LONG_WORD.sub(rf"\1{BREAK}", _printed(text, longest))
+    spelled = "".join(_command(character) or "" for character in breakable)
     return re.sub("-(?=-)", "-{}", spelled)  # two hyphens would be a dash
 
 
-def _character(character: str) -> str:
+def _printed(text: str, longest: int | None = LONGEST_TEXT) -> str:
+    """A character that LaTeX's standard fonts lack is written as its code point."""
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    text = "".join(c if _command(c) else f"[U+{ord(c):04X}]" for c in text)
+    return text[: longest - 1] + "…" if longest and len(text) > longest else text
+
+
+def _command(character: str) -> str | None:
     if character in SYMBOLS or " " <= character <= "~":
         return SYMBOLS.get(character, character)
     letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter in string.ascii_letters and len(accents) == 1 and accents[0] in ACCENTS:
         return f"\\{ACCENTS[accents[0]]}{{{letter}}}"
-    return rf"{{[U+{ord(character):04X}]}}\allowbreak{{}}"
+    return None

@@ -1,7 +1,9 @@
 // The page's plots, in Vega-Lite. A plot shows the rows that the table shows.
 
 const look = JSON.parse(document.getElementById("look").textContent);
-const NEAR = 7; // pixels, within which points are listed together
+const NEAR = 7; // pixels: about the width of a point
+const LEADING_CURVES = 7;
+const HEIGHT = 260;
 const LEGEND_ROWS = 20; // in a saved plot
 
 function axis(field, title, values) {
@@ -11,7 +13,7 @@ function axis(field, title, values) {
     field,
     title: look.titles[title] ?? title,
     type: "quantitative",
-    scale: { type, zero: isLog ? undefined : false, nice: false, padding: 14 },
+    scale: { type, zero: isLog ? undefined : false, nice: false, padding: field === "x" ? 26 : 14 },
     axis: { tickCount: 6, labelExpr: look.labels[type], ...(title === "rank" && { tickMinStep: 1 }) },
   };
 }
@@ -26,28 +28,64 @@ function pointsOf(rows, kind, key) {
   return points.filter((point) => point.x > 0 && point.y !== null).sort((a, b) => b.rank - a.rank);
 }
 
+/** Scores far above the rest go to the top edge, so that they do not squeeze the rest together. */
+function withOutliersAtTheTop(points) {
+  const scores = points.map((point) => point.y).sort((a, b) => a - b);
+  const [best, quartile] = [scores[0], scores[Math.floor(0.75 * scores.length)]];
+  const highest = scores.findLast((score) => score <= quartile + (quartile - best));
+  const top = highest > best ? highest + 0.1 * (highest - best) : Infinity;
+  return points.map((point) => ({ ...point, drawnY: Math.min(point.y, top), isAbove: point.y > top }));
+}
+
+/** Each point gets the smallest sideways `shift`, in pixels, at which it covers no better one. */
+function dodged(points, isLog, width, height) {
+  const pixels = (values, size) => {
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    return values.map((value) => (size * (value - low)) / (high - low || 1));
+  };
+  const xs = pixels(points.map((point) => (isLog ? Math.log(point.x) : point.x)), width);
+  const ys = pixels(points.map((point) => point.drawnY), height);
+  const taken = [];
+  for (let i = points.length - 1; i >= 0; i--) {
+    const isFree = (shift) => taken.every(([x, y]) => Math.hypot(xs[i] + shift - x, ys[i] - y) >= NEAR - 1);
+    points[i].shift = [0, 1, -1, 2, -2, 3, -3].map((steps) => steps * NEAR).find(isFree) ?? 0;
+    taken.push([xs[i] + points[i].shift, ys[i]]);
+  }
+  return points;
+}
+
 /** `named` are the points whose rows get a legend, which a plot needs once it leaves the page. */
 function specOf(points, kind, key, split, width, picked, named = []) {
+  const isCurves = kind === "curves";
   const place = {
     x: axis("x", key, [...new Set(points.map((point) => point.x))]),
-    y: axis("y", split, []),
+    y: axis("drawnY", split, []),
   };
+  const values = isCurves
+    ? points.map((point) => ({ ...point, drawnY: point.y, shift: 0 }))
+    : dodged(withOutliersAtTheTop(points), place.x.scale.type === "log", width - 110, HEIGHT - 75);
   const colours = new Map(named.map((point) => [point.name, point.colour]));
   const color = { field: "colour", type: "nominal", scale: null };
   const isMarked = "(indexof(picked, datum.rank) >= 0 || datum.rank === pointed)";
-  const opacity = { expr: `${isMarked} || !(length(picked) || pointed) ? 0.9 : 0.25` };
+  // Among many curves, the best few stand out until the reader marks others.
+  const ranks = [...new Set(points.map((point) => point.rank))].reverse();
+  const isCrowded = isCurves && ranks.length > LEGEND_ROWS;
+  const standsOut = `!(length(picked) || pointed) && datum.rank <= ${isCrowded ? ranks[LEADING_CURVES - 1] : ranks.at(-1)}`;
+  const opacity = { expr: `${isMarked} || ${standsOut} ? 0.9 : ${isCrowded ? 0.1 : 0.25}` };
+  let count = 0;
   const layer = (mark, filter, encoding) => ({
-    mark,
+    name: `${filter.includes(isMarked) ? "marked" : "plain"}${count++}`,
+    mark: { ...mark, xOffset: { expr: "datum.shift" } },
     transform: [{ filter }],
     encoding: { ...place, color, tooltip: { field: "rank" }, ...encoding },
   });
-  const isCurves = kind === "curves";
+  const end = { type: "point", filled: true, size: 50, shape: { expr: "datum.isAbove ? 'triangle-up' : 'circle'" }, opacity };
   const detail = { detail: { field: "rank" } };
   const layers = [
     isCurves && layer({ type: "line", strokeWidth: 1.5, opacity }, "true", detail),
     isCurves && layer({ type: "line", strokeWidth: 3 }, isMarked, detail),
-    isCurves && layer({ type: "circle", size: 16, opacity }, "!datum.isLast"),
-    { name: "ends", ...layer({ type: "circle", size: 55, stroke: "white", strokeWidth: 0.7, opacity }, "datum.isLast") },
+    isCurves && !isCrowded && layer({ type: "circle", size: 16, opacity }, "!datum.isLast"),
+    { ...layer(end, "datum.isLast"), name: "ends" },
     layer({ type: "circle", size: 480, opacity: 1, fill: "white", strokeWidth: 2.5 }, `datum.isLast && ${isMarked}`, {
       color: undefined,
       stroke: color,
@@ -71,12 +109,12 @@ function specOf(points, kind, key, split, width, picked, named = []) {
   ];
   return {
     width,
-    height: colours.size ? 320 : 260,
+    height: colours.size ? 320 : HEIGHT,
     autosize: colours.size ? "pad" : { type: "fit", contains: "padding" },
     description: `${place.y.title} against ${place.x.title}. The table has the same figures.`,
     config: { ...look.theme, mark: { aria: false } },
     params: [{ name: "picked", value: picked }, { name: "pointed", value: 0 }],
-    data: { values: points },
+    data: { values },
     layer: layers.filter(Boolean),
     resolve: { scale: { color: "independent" } },
   };
@@ -89,9 +127,13 @@ function withRanks(compiled) {
     from: { data: "ends_marks" },
     interactive: false,
     aria: false,
-    encode: { enter: { text: { field: "datum.rank" }, fontSize: { value: 10 }, fill: { value: "#334155" } } },
+    encode: { enter: { text: { signal: "'\u2009' + datum.datum.rank + '\u2009'" }, fontSize: { value: 10 }, fill: { value: "#334155" } } },
     transform: [{ type: "label", size: { signal: "[width, height]" }, offset: [1], sort: { field: "datum.datum.rank" } }],
   });
+  // A mark that appears under the pointer must not take the pointer from the point that it marks.
+  for (const mark of compiled.marks.flatMap((outer) => outer.marks ?? [outer])) {
+    if (mark.name?.startsWith("marked")) mark.interactive = false;
+  }
   return compiled;
 }
 
@@ -124,7 +166,9 @@ class Plot {
     const fresh = document.createElement("div");
     this.box.replaceChildren(this.points.length ? fresh : "None of the rows shown has this figure.");
     if (!this.points.length) return;
-    const view = await viewOf(fresh, this.spec(this.width), (_, event, item, value) => this.point(event, value && item));
+    const spec = this.spec(this.width);
+    this.drawn = spec.data.values;
+    const view = await viewOf(fresh, spec, (_, event, item, value) => this.point(event, value && item));
     if (!fresh.isConnected) return view.finalize(); // a later drawing has replaced this one
     this.view = view.addEventListener("click", (_, item) => item?.datum?.rank && this.board.toggle(item.datum.rank));
     this.mark(this.board.pickedRanks, this.board.pointed);
@@ -141,8 +185,9 @@ class Plot {
     this.board.point(item ? item.datum.rank : 0, true);
     if (!item || !this.view) return;
     const [x, y] = ["x", "y"].map((name) => this.view.scale(name));
-    const isNear = (point) => Math.hypot(x(point.x) - x(item.datum.x), y(point.y) - y(item.datum.y)) < NEAR;
-    const others = this.points.filter((point) => point.rank !== item.datum.rank && isNear(point));
+    const distance = (a, b) => Math.hypot(x(a.x) + a.shift - x(b.x) - b.shift, y(a.drawnY) - y(b.drawnY));
+    const isCovered = (point) => point.rank !== item.datum.rank && distance(point, item.datum) < NEAR - 2;
+    const others = this.drawn.filter(isCovered);
     const line = (point) => `${point.name}: ${point.y.toFixed(4)}`;
     const lines = [item.mark.marktype === "line" ? item.datum.name : line(item.datum), ...others.reverse().map(line)];
     tooltip.textContent = lines.slice(0, 12).join("\n") + (lines.length > 12 ? `\nand ${lines.length - 12} more` : "");
@@ -155,7 +200,7 @@ class Plot {
     if (!this.view) return;
     const ends = this.points.filter((point) => point.isLast).reverse();
     const picked = ends.filter((point) => this.board.pickedRanks.includes(point.rank));
-    const named = (picked.length ? picked : ends).slice(0, LEGEND_ROWS);
+    const named = (picked.length && ends.length > LEGEND_ROWS ? picked : ends).slice(0, LEGEND_ROWS);
     const view = await viewOf(document.createElement("div"), this.spec(480, named));
     const href = await view.toImageURL(format, format === "png" ? 3 : 1);
     view.finalize();

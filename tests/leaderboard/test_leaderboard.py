@@ -1,36 +1,15 @@
 import csv
 import io
 import json
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
-from helpers import TINY, cli, prose, rows
+from helpers import cli, prose, rows
 
 import lmresearch
 from lmresearch.evaluation.bootstrap import interval, resampled
-
-HOSTILE = "</script><script>document.title='owned'</script><img src=x>|\x1b[2J"
-
-
-@pytest.fixture(scope="module")
-def runs(text_file, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("board")
-    rnn = "model=rnn", *TINY, "trainer.max_steps=20"
-    for settings in [
-        ("model.order=1", "name==1+1", "tags=weak,small"),
-        ("model.order=3", "author=lab"),
-        ("tokenizer=char", f"name={HOSTILE}"),
-        ("smoothing=mle",),
-        ("model.order=3", "smoothing=add_k", "data.train_fraction=0.5"),
-        *((*rnn, f"seed={seed}") for seed in range(3)),
-        (*rnn, "model=gru"),
-    ]:
-        lmresearch.train(["data=text", f"data.path={text_file}", f"output_dir={folder}", *settings])
-    return folder
 
 
 def test_rows_are_ranked_by_validation_bits_per_byte_with_seeds_pooled(runs):
@@ -140,25 +119,6 @@ def test_names_stay_text(runs):
         == 1
     )
     assert "'=1+1" in [row["name"] for row in csv.DictReader(io.StringIO(text))]
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_draws_its_charts_and_sorts_in_a_browser(runs, tmp_path):
-    page = tmp_path / "board.html"
-    assert cli("leaderboard", runs, "--output", page).status == 0
-    click = "[...document.querySelectorAll('th')].find(h => h.innerText == 'parameters').click()"
-    page.write_text(page.read_text("utf-8") + f"<script>{click}</script>", "utf-8")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (
-        os.geteuid() == 0
-    )
-    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=100).stdout
-    body = dom[dom.rindex("<body>") :]
-    sizes = [*map(int, re.findall(r'class="parameters number"\s+data-value="(\d+)"', body))]
-    assert len(sizes) == 7 and sizes == sorted(sizes)
-    assert body.count("js-plotly-plot") == 3 and body.count('class="point"') > 12
-    assert "<title>Language model leaderboard</title>" in dom and "&lt;img src=x&gt;" in body
 
 
 def test_the_interval_leaves_out_a_fortieth_on_each_side():

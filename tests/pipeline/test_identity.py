@@ -133,3 +133,9 @@ print([key for key, value in state().items() if value != before[key]])
     command = [sys.executable, "-c", program, *job, *RNN, mine("model", "own", "Mine", source)[2]]
     clean = {k: v for k, v in os.environ.items() if not k.startswith(("TORCH", "TRITON", "HYDRA"))}
     assert subprocess.check_output(command, text=True, env=clean) == "[]\n"
+
+
+def test_a_folder_is_named_by_what_was_typed_and_found_again_under_other_words(train):
+    run = train("smoothing=katz", "model.order=3", "name=my run/é")
+    assert run.folder.name[:-11] == "text-word-ngram-my_run_-prose.txt-katz-order3"
+    assert train("smoothing=katz", "model.order=3", "model.across_lines=false").folder == run.folder

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -89,14 +90,26 @@ class NGramModel(LanguageModel):
         *_, longest = self.backoff_path(recent)
         return longest.probabilities
 
+    def distributions(
+        self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
+    ) -> Iterator[np.ndarray]:
+        for start in range(0, len(tokens), BLOCK_TOKENS):
+            histories = np.stack([history for history, _ in self._match(tokens, start, by_line)], 1)
+            mine = positions[(start <= positions) & (positions < start + BLOCK_TOKENS)]
+            for own in histories[mine - start].tolist():
+                *_, longest = self._path(own)
+                yield longest.probabilities
+
     def backoff_path(self, recent: np.ndarray) -> Iterator[Backoff]:
         """For each stored history that ends the ids in `recent`, from the empty one up.
 
         All of them share one array of probabilities, which changes as the history grows.
         """
+        return self._path([history[-1] for history, _ in match(self._levels, np.append(recent, 0))])
+
+    def _path(self, histories: list[int]) -> Iterator[Backoff]:
         result = self.tables[0].probability.astype(np.float64)
-        yield Backoff(np.arange(self.vocab_size), None, result)
-        histories = [history[-1] for history, _ in match(self._levels, np.append(recent, 0))]
+        yield Backoff(self._all_words, None, result)
         for n, history in enumerate(histories[1:], 1):
             if history < 0:
                 break
@@ -107,6 +120,10 @@ class NGramModel(LanguageModel):
             result *= backoff[history]
             result[words] = probability[children]
             yield Backoff(words, float(backoff[history]), result)
+
+    @cached_property
+    def _all_words(self) -> np.ndarray:
+        return np.arange(self.vocab_size)
 
     @property
     def parameters(self) -> int:
