@@ -13,6 +13,7 @@ STUDY = Path(__file__).parents[1] / "docs/study.md"
 
 def shrunken(command, text_file):
     """With two values of each swept setting, a tiny network, and globs as a shell expands them."""
+    command = command.replace("monday", "king")
     words = shlex.split(command.replace("data=ptb", f"data=text data.path={text_file}"))[1:]
     if words[0] == "train":
         words = [re.sub(r"=.+,([^,]+,[^,]+)$", r"=\1", word) for word in words]

@@ -109,6 +109,7 @@ function specOf(points, kind, key, split, width, picked, named = []) {
   ];
   return {
     width,
+    padding: { left: 4, top: 4, bottom: 4, right: 12 },
     height: colours.size ? 320 : HEIGHT,
     autosize: colours.size ? "pad" : { type: "fit", contains: "padding" },
     description: `${place.y.title} against ${place.x.title}. The table has the same figures.`,
