@@ -36,20 +36,24 @@ def mix(
     cache: bool = False,
     dynamic: bool = False,
     trust: Sequence[str] = (),
+    device: str = "auto",
 ) -> Run:
     """Mix runs that share a tokenizer, with weights fitted on validation text.
 
     `cache` adds caches and a gate. `dynamic` adds those, and dynamic evaluation of each network.
     """
     runs = [runs] if isinstance(runs, Run | str | Path) else runs
-    parts = [load(run, trust) if isinstance(run, str | Path) else run for run in runs]
+    parts = [load(run, trust, device) if isinstance(run, str | Path) else run for run in runs]
     with _process_restored():
         return mix_runs(parts, output_dir, name, cache or dynamic, dynamic)
 
 
-def load(folder: str | Path, trust: Sequence[str] = ()) -> Run:
-    """Open a run. `trust` lists the modules outside lmresearch that it may import."""
-    return Run(Path(folder).expanduser(), trust)
+def load(folder: str | Path, trust: Sequence[str] = (), device: str = "auto") -> Run:
+    """Open a run. `trust` lists the modules outside lmresearch that it may import.
+
+    A network is loaded on `device`: auto, cpu, cuda or cuda:N.
+    """
+    return Run(Path(folder).expanduser(), trust, device=device)
 
 
 @contextmanager

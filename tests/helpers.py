@@ -1,11 +1,13 @@
 import contextlib
 import io
 import json
+import os
 import random
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -80,6 +82,7 @@ def cli(*arguments, stdin=""):
         mock.patch.object(sys, "unraisablehook"),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
+        _standard_error_of_children(err),
     ):
         try:
             main()
@@ -87,6 +90,20 @@ def cli(*arguments, stdin=""):
             status = stop.code or 0
     signal.signal(signal.SIGTERM, handler)
     return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
+
+
+@contextlib.contextmanager
+def _standard_error_of_children(stream):
+    saved = os.dup(2)
+    with tempfile.TemporaryFile("w+", errors="replace") as file:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+        file.seek(0)
+        stream.write(file.read())
 
 
 def trained(*arguments, trust=()):

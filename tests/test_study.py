@@ -39,7 +39,7 @@ def test_the_study_runs_from_a_sweep_to_a_table_a_figure_and_an_explanation(
     for command in commands:
         done = cli(*(words := shrunken(command, text_file)))
         assert done.status == 0, (command, done.err)
-        printed[words[0]] = done.out
+        printed[words[0]] = printed.get(words[0], "") + done.out
     table = Path("table.tex").read_text()
     assert r"\toprule" in table and "lstm lr=" in table and "ngram " in table
     assert all(Path(name).read_bytes().startswith(b"%PDF") for name in ("rates.pdf", "curves.pdf"))

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 import lmresearch
 from lmresearch import analysis
-from lmresearch.cli.using import Encoding, Field, Trust, print_records
+from lmresearch.cli.using import Device, Encoding, Field, Trust, print_records
 from lmresearch.support.console import aligned, note, one_line
 from lmresearch.support.errors import UserError
 
@@ -38,6 +38,7 @@ def compare(
     field: Field = None,
     encoding: Encoding = None,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Show on which words and passages one run beats another, under any two tokenizers.
 
@@ -50,7 +51,7 @@ def compare(
     top
         How many passages to show for each run.
     """
-    runs = lmresearch.load(first, trust), lmresearch.load(second, trust)
+    runs = lmresearch.load(first, trust, device), lmresearch.load(second, trust, device)
     found = analysis.compare(*runs, file, split, top, encoding, field)
     if json:
         return print_records([found], json)
@@ -100,6 +101,7 @@ def pairs(
     json: bool = False,
     encoding: str | None = None,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Give the accuracy on minimal pairs, such as BLiMP's: sentence_good against sentence_bad.
 
@@ -112,7 +114,7 @@ def pairs(
     encoding
         Of the files, if it is not UTF-8.
     """
-    found = analysis.pairs(lmresearch.load(run, trust), [path, *more], encoding)
+    found = analysis.pairs(lmresearch.load(run, trust, device), [path, *more], encoding)
     if json:
         print_records([found], json)
     else:
@@ -141,6 +143,7 @@ def inspect(
     next: str | None = None,
     json: bool = False,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Look inside a run: an n-gram's counts, BPE's merges, the vocabulary, or the embeddings.
 
@@ -158,7 +161,7 @@ def inspect(
         raise UserError("top must be at least 1.")
     if next is not None and what != "counts":
         raise UserError("--next belongs to inspect RUN counts.")
-    loaded = lmresearch.load(run, trust)
+    loaded = lmresearch.load(run, trust, device)
     match what:
         case "counts":
             records = analysis.counts(loaded, text or "", next, top or 10)

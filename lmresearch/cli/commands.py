@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 import lmresearch
 from lmresearch.cli import analysing, ranking, using
-from lmresearch.cli.using import Trust
+from lmresearch.cli.using import Device, Trust
 from lmresearch.support.machine import keep_freed_memory
 lazy from lmresearch.cli import training
 
@@ -25,9 +25,11 @@ def train(*overrides: str) -> None:
 
 
 @app.command
-def resume(run: Path, /, *overrides: str, trust: Trust = ()) -> None:
+def resume(run: Path, /, *overrides: str, trust: Trust = (), device: Device = "auto") -> None:
     """Finish a run, or fork it with other settings, such as a larger budget."""
     keep_freed_memory()
+    if device != "auto":
+        overrides = *overrides, f"trainer.device={device}"
     resumed = lmresearch.resume(run, overrides, trust)
     training.report({**resumed.result, "folder": str(resumed.folder)})
 
@@ -40,6 +42,7 @@ def mix(
     output_dir: Path = Path("outputs"),
     name: str | None = None,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Mix runs that share a tokenizer, with weights fitted on validation text.
 
@@ -52,7 +55,9 @@ def mix(
         As --cache, and each network also goes on learning from the text that it scores.
     """
     keep_freed_memory()
-    mixture = lmresearch.mix(runs, output_dir, name, cache=cache, dynamic=dynamic, trust=trust)
+    mixture = lmresearch.mix(
+        runs, output_dir, name, cache=cache, dynamic=dynamic, trust=trust, device=device
+    )
     training.report({**mixture.result, "folder": str(mixture.folder)})
 
 

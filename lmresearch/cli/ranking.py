@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from lmresearch.cli.using import Encoding, Field, Trust
+from lmresearch.cli.using import Device, Encoding, Field, Trust
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic
@@ -50,6 +50,7 @@ def leaderboard(
     sort: str | None = None,
     descending: bool = False,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Rank runs by validation bits per byte, on one board for each held-out text.
 
@@ -78,6 +79,7 @@ def leaderboard(
         sort=sort,
         descending=descending,
         trust=trust,
+        device=device,
         field=field,
         encoding=encoding,
         best_per=best_per,
@@ -125,6 +127,7 @@ def plot(
     width: float = 3.4,
     height: float = 2.3,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Draw a column against a setting, or learning curves, with the spread over seeds.
 
@@ -153,6 +156,7 @@ def plot(
         evaluate=evaluate,
         where=where,
         trust=trust,
+        device=device,
         field=field,
         encoding=encoding,
         trained_on=trained_on,

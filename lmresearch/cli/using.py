@@ -21,6 +21,7 @@ lazy from lmresearch.evaluation.metrics import overlap_note
 Trust = Annotated[
     tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
 ]
+Device = Annotated[str, Parameter(help="On which a network runs: auto, cpu, cuda or cuda:N.")]
 Field = Annotated[
     str | None,
     Parameter(help="The JSON key or the column that holds the text. The default is the run's own."),
@@ -39,9 +40,10 @@ def evaluate(
     field: Field = None,
     encoding: Encoding = None,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Score a file, or the run's test text, with the metrics of result.json."""
-    metrics = (loaded := lmresearch.load(run, trust)).evaluate(file, encoding, field)
+    metrics = (loaded := lmresearch.load(run, trust, device)).evaluate(file, encoding, field)
     if json:
         print_records([metrics], json)
     else:
@@ -65,6 +67,7 @@ def score(
     field: Field = None,
     encoding: Encoding = None,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Score each line of a file, or of standard input, on its own: total bits, tokens, text.
 
@@ -79,7 +82,7 @@ def score(
     """
     if words and explain and not json:
         raise UserError("--explain shows tokens and --words shows words. Give one, or add --json.")
-    loaded, impossible, done = lmresearch.load(run, trust), 0, 0
+    loaded, impossible, done = lmresearch.load(run, trust, device), 0, 0
     for lines in loaded.reader(encoding, field).lines(file):
         records = [*loaded.scorer.score(lines, loaded.normalised(prompt), explain, json, words)]
         impossible += [record["bits"] for record in records].count(math.inf)
@@ -107,6 +110,7 @@ def sample(
     seed: int | None = None,
     json: bool = False,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Draw text from the model, going on past line ends.
 
@@ -117,7 +121,7 @@ def sample(
     temperature
         0 always takes the likeliest token.
     """
-    texts = lmresearch.load(run, trust).samples(
+    texts = lmresearch.load(run, trust, device).samples(
         count, prompt, tokens, temperature, top_k, top_p, seed
     )
     if json:
@@ -127,19 +131,33 @@ def sample(
 
 
 def complete(
-    run: Path, text: Line, /, *, top: int = 10, json: bool = False, trust: Trust = ()
+    run: Path,
+    text: Line,
+    /,
+    *,
+    top: int = 10,
+    json: bool = False,
+    trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """List the likeliest next words, with their probabilities."""
     print_records(
-        lmresearch.load(run, trust).complete(text, top), json, "{probability:.4f}\t{word}"
+        lmresearch.load(run, trust, device).complete(text, top), json, "{probability:.4f}\t{word}"
     )
 
 
 def cloze(
-    run: Path, text: Line, /, *candidates: str, top: int = 10, json: bool = False, trust: Trust = ()
+    run: Path,
+    text: Line,
+    /,
+    *candidates: str,
+    top: int = 10,
+    json: bool = False,
+    trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Rank fillers for ___ by the probability of the whole line."""
-    records = lmresearch.load(run, trust).cloze(text, candidates, top)
+    records = lmresearch.load(run, trust, device).cloze(text, candidates, top)
     print_records(records, json, "{probability:.4f}\t{word}")
 
 
@@ -152,6 +170,7 @@ def correct(
     top: int = 5,
     json: bool = False,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Rank a line and its versions one edit away, best first.
 
@@ -160,15 +179,21 @@ def correct(
     cost
         The bits that any edit must save. By default it depends on what the edit takes out.
     """
-    records = lmresearch.load(run, trust).correct(text, cost, top)
+    records = lmresearch.load(run, trust, device).correct(text, cost, top)
     print_records(records, json, "{bits:.1f} + {cost:.1f}\t{text}\t({edit})")
 
 
 def export(
-    run: Path, /, *, format: Literal["arpa", "tokenizer", "splits"], output: Path, trust: Trust = ()
+    run: Path,
+    /,
+    *,
+    format: Literal["arpa", "tokenizer", "splits"],
+    output: Path,
+    trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Write an ARPA file, a Hugging Face tokenizer.json, or a folder with the run's three texts."""
-    lmresearch.load(run, trust).export(format, output)
+    lmresearch.load(run, trust, device).export(format, output)
 
 
 def tokenize(
@@ -179,9 +204,10 @@ def tokenize(
     field: Field = None,
     encoding: Encoding = None,
     trust: Trust = (),
+    device: Device = "auto",
 ) -> None:
     """Write a file, or standard input, as the words of the run's ARPA export, for KenLM."""
-    loaded = lmresearch.load(run, trust)
+    loaded = lmresearch.load(run, trust, device)
     for lines in loaded.reader(encoding, field).lines(file):
         text = "".join(f"{line}\n" for line in loaded.tokenize(lines))
         sys.stdout.write(printable(text) if sys.stdout.isatty() else text)

@@ -1,17 +1,14 @@
 """The one wrapper around Hydra."""
 
-import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import hydra
 import yaml
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -22,8 +19,6 @@ from omegaconf.errors import OmegaConfBaseException
 from lmresearch.config.from_run import SettingsFromRun
 from lmresearch.config.overrides import prepared
 from lmresearch.config.resolve import CONFIGS, Origin, resolve
-from lmresearch.models import Estimator
-from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
 from lmresearch.support.job import Job
 
@@ -42,13 +37,6 @@ class UserConfigsFirst(SearchPathPlugin):
             search_path.prepend("user", f"file://{self.folder}")
 
 
-class SweepJob(NamedTuple):
-    number: int
-    overrides: list[str]
-    resolve: Callable[[], Job]  # raises a UserError if the settings are wrong
-    outline: Job  # enough to store such a failure
-
-
 def compose(
     overrides: Sequence[str],
     config_dir: str | Path | None = None,
@@ -62,15 +50,15 @@ def compose(
     config = _composed([*map(prepared, overrides)], config_dir)
     if config.hydra.mode and config.hydra.mode.name == "MULTIRUN" and not allow_sweep:
         raise IsSweep("This experiment is a sweep. Run it with: lmresearch train -m")
-    return _job(config, config.hydra, trust)
+    return job_of(config, config.hydra, trust)
 
 
 def _composed(overrides: list[str], config_dir: str | Path | None) -> DictConfig:
-    with _hydra(config_dir), hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
+    with own_hydra(config_dir), hydra.initialize_config_dir(str(CONFIGS), version_base="1.3"):
         return hydra.compose("config", overrides, return_hydra_config=True)
 
 
-def _job(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) -> Job:
+def job_of(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) -> Job:
     """A job that inherits from a run is composed again, with that run's options."""
     with _plain_errors():
         origin = Origin.of(settings)
@@ -88,32 +76,6 @@ def _job(config: DictConfig, settings: Any, trust: Sequence[str] | None = None) 
         return resolve(config, origin._replace(typed=frozenset(typed)), trust, str(stored.folder))
 
 
-def launch(
-    task: Callable[[SweepJob], float],
-    flags: list[str],
-    overrides: list[str],
-    config_dir: str | None,
-) -> None:
-    """Hydra's own command line: sweeps, launchers, --info and the rest."""
-    arguments = [prepared(override, sweep=True) for override in overrides]
-    sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["lmresearch train", *arguments, *flags], "1"
-    with _hydra(config_dir):
-        hydra.main(str(CONFIGS), "config", version_base="1.3")(lambda c: task(_sweep_job(c)))()
-
-
-def _sweep_job(config: DictConfig) -> SweepJob:
-    settings = HydraConfig.get()
-    chosen = {group: settings.runtime.choices[group] for group in Estimator.groups}
-    parts = {group: ComponentConfig(group, name, "", {}) for group, name in chosen.items()}
-    outline = Job(
-        components=parts, output_dir=str(config.output_dir), dry_run=config.dry_run is True
-    )
-    overrides = [override.lstrip("+") for override in settings.overrides.task]
-    return SweepJob(
-        getattr(settings.job, "num", 0), overrides, lambda: _job(config, settings), outline
-    )
-
-
 def parsed(overrides: Sequence[str]) -> dict[str, Any]:
     """The value that each override gives its key."""
     with _plain_errors():
@@ -126,7 +88,7 @@ def parsed(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 @contextmanager
-def _hydra(config_dir: str | Path | None) -> Iterator[None]:
+def own_hydra(config_dir: str | Path | None) -> Iterator[None]:
     """A Hydra of our own, which leaves a calling program's as it was."""
     folder = Path(config_dir).expanduser().resolve() if config_dir else None
     if folder:

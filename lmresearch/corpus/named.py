@@ -106,6 +106,8 @@ def _fetch(remote: Remote, path: Path) -> None:
         ) from error
     finally:
         pooch.get_logger().setLevel(log_level)
+    # A download starts as a private temporary file. Whoever may read its folder may read it.
+    target.chmod(target.parent.stat().st_mode & 0o644)
     if remote.member:
         with zipfile.ZipFile(target) as archive, atomic(path) as draft, draft.open("wb") as file:
             shutil.copyfileobj(archive.open(remote.member), file)

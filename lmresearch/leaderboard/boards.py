@@ -3,12 +3,14 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from lmresearch.analysis.fairness import imbalance
+from lmresearch.api import load
 from lmresearch.evaluation.bootstrap import interval, resampled
 from lmresearch.leaderboard import selection
 from lmresearch.leaderboard.entries import (
@@ -24,6 +26,7 @@ from lmresearch.leaderboard.rows import grouped, or_infinity, pooled, pooled_pai
 from lmresearch.leaderboard.selection import Row
 from lmresearch.leaderboard.winners import edge_notes, winners
 from lmresearch.support.errors import UserError
+from lmresearch.support.settings import checked_device
 
 ROUNDING = 1e-6  # bits per byte, by which a fork with its parent's weights is ranked behind it
 
@@ -73,8 +76,10 @@ def rank(
     best_per: Sequence[str] = (),
     trained_on: str | Path | None = None,
     pairs: Sequence[str | Path] = (),
+    device: str = "auto",
 ) -> Leaderboard:
     """The arguments are those of `lmresearch leaderboard`."""
+    load_run = partial(load, trust=trust, device=checked_device(device))
     reference = finished_entry(baseline, "The baseline") if baseline else None
     best_per, pairs = selection.column_names(best_per), selection.listed(pairs)
     paths = [Path(folder).expanduser() for folder in selection.listed(folders)]
@@ -83,7 +88,7 @@ def rank(
     if trained_on:
         entries = _trained_on(entries, finished_entry(trained_on, "--trained-on"), reference)
     if evaluate:
-        entries = rescore(entries, evaluate, trust, unranked, encoding, field)
+        entries = rescore(entries, evaluate, load_run, unranked, encoding, field)
 
     def texts(entry: Entry) -> Hashable:
         result = entry.result
@@ -101,7 +106,7 @@ def rank(
             if board.rows
         ]
     if pairs:
-        add_pairs([*b.seeds_of(row) for b in boards for row in b.rows], pairs, trust)
+        add_pairs([*b.seeds_of(row) for b in boards for row in b.rows], pairs, load_run)
         for board in boards:
             for row in board.rows:
                 row["pairs"] = pooled_pairs(board.seeds_of(row))

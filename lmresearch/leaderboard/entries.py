@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,24 @@ import numpy as np
 from safetensors import safe_open
 
 from lmresearch.evaluation.metrics import TEXT_BLOCKS
-from lmresearch.runs.folder import BITS, DAMAGE, RESULT, TOKENIZER, read_result, require_unchanged
+from lmresearch.runs.folder import (
+    BITS,
+    DAMAGE,
+    KILLED,
+    RESULT,
+    TOKENIZER,
+    read_result,
+    require_unchanged,
+    was_killed,
+)
 from lmresearch.runs.result import SPLITS, Result, training_texts
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError, cause
 lazy from lmresearch.analysis.minimal_pairs import read_pairs, score_pairs
 lazy from lmresearch.corpus.finding import find_files
 lazy from lmresearch.runs.run import Run
+
+type Loader = Callable[[Path], Run]
 
 
 @dataclass
@@ -50,6 +61,8 @@ def collect(folders: Sequence[Path]) -> tuple[list[Entry], list[Unranked]]:
         try:
             if (result := read_result(folder))["status"] == "finished":
                 entries.setdefault(msgspec.json.encode(result), _entry(folder, result))
+            elif was_killed(folder):
+                unranked.append(Unranked(str(folder), "failed", KILLED))
             else:
                 reason = str(result.get("error", ""))
                 unranked.append(Unranked(str(folder), result["status"], reason, result))
@@ -95,12 +108,12 @@ def finished_entry(folder: str | Path, role: str) -> Entry:
         raise UserError(f"{role} {folder} is damaged ({error}).") from error
 
 
-def add_pairs(entries: Sequence[Entry], paths: Sequence[str | Path], trust: Sequence[str]) -> None:
+def add_pairs(entries: Sequence[Entry], paths: Sequence[str | Path], load: Loader) -> None:
     """Set `pairs` in each entry whose model can be loaded."""
     pairs = read_pairs(paths)
     for entry in entries:
         try:
-            entry.pairs = score_pairs(Run(entry.folder, trust), pairs)
+            entry.pairs = score_pairs(load(entry.folder), pairs)
         except Exception as error:  # a user's model may fail in any way
             note(f"Note: {entry.folder} has no score on the pairs. {cause(error)}")
 
@@ -108,7 +121,7 @@ def add_pairs(entries: Sequence[Entry], paths: Sequence[str | Path], trust: Sequ
 def rescore(
     entries: list[Entry],
     file: str,
-    trust: Sequence[str],
+    load: Loader,
     unranked: list[Unranked],
     encoding: str | None,
     field: str | None,
@@ -118,7 +131,7 @@ def rescore(
     texts, scored, unread = {}, [], None
     for entry in entries:
         try:
-            run = Run(entry.folder, trust)
+            run = load(entry.folder)
             if (reader := run.reader(encoding, field)) not in texts:
                 try:
                     texts[reader] = reader.text(file, "--evaluate")

@@ -57,6 +57,8 @@ class StoredRun(Protocol):
     @property
     def folder(self) -> Path: ...
     @property
+    def device(self) -> str: ...  # on which a network is to be loaded
+    @property
     def job(self) -> Job: ...
     @property
     def result(self) -> Mapping[str, Any]: ...
@@ -122,6 +124,9 @@ class Estimator(ABC):
         """What decides the model besides the settings, the text, the seed and the code."""
         return {}
 
+    def connect_processes(self) -> None:
+        """Under torchrun: before the text is read, so that the others notice if this one fails."""
+
     def choose_parts(self, corpus: Corpus) -> Sequence[Sequence[str]]:
         """The overrides of each other model that `fit` may train, such as `["model=lstm"]`.
 
@@ -158,6 +163,9 @@ class Estimator(ABC):
                         f'The model breaks the rule "{promise}" by {distance:.2g}, so its scores '
                         "cannot be trusted."
                     )
+
+    def leave_processes(self) -> None:
+        """Under torchrun, once the job has ended well."""
 
     def fork(
         self, parent: Path, changed: set[str], tokenizer: Tokenizer, train: np.ndarray

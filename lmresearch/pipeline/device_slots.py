@@ -12,29 +12,37 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 lazy import torch
 
+from lmresearch.models.estimator import Estimator, estimator_class
 from lmresearch.support.files import digest
 from lmresearch.support.job import Job
 
 
 @contextmanager
-def on_a_free_device(job: Job, locks: Path) -> Iterator[Job]:
-    """The job, tied to a GPU that has room for it. Waits until there is one."""
+def on_a_free_device(job: Job, locks: Path) -> Iterator[None]:
+    """Make a GPU that has room for the job the current one. Waits until there is one.
+
+    The job's settings stay as they are, so the run can be resumed on any machine.
+    """
     settings = job["trainer"].settings if "trainer" in job.components else {}
-    if settings.get("device") not in ("auto", "cuda") or not (count := _gpu_count()):
-        yield job
+    kind = estimator_class(job["model"])
+    has_networks = kind.is_network or kind.choose_parts is not Estimator.choose_parts
+    is_free = settings.get("device", "auto") in ("auto", "cuda")
+    if not (has_networks and is_free and (count := _gpu_count())):
+        yield
         return
     # Jobs that a scheduler has given GPUs of their own must not wait for each other.
     place = digest(
         [platform.node(), *map(os.environ.get, ["CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"])]
     )
-    for slot in cycle(range(count * settings["jobs_per_device"])):
+    for slot in cycle(range(count * settings.get("jobs_per_device", 1))):
         lock = FileLock(locks / f"{place[:16]}-{slot}.lock")
         with suppress(Timeout):
             lock.acquire(timeout=0)
             break
         time.sleep(0.02)
     try:
-        yield job.changed("trainer", device=f"cuda:{slot % count}")
+        torch.cuda.set_device(slot % count)
+        yield
     finally:
         _free_gpu_memory()  # a worker outlives its job
         lock.release()

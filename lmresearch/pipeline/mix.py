@@ -70,14 +70,15 @@ def mix(
         else:
             with writing(folder, job, known) as result:
                 result |= _fit_and_score(mixture, parts, folder)
-    return Run(folder, [*part.trust for part in parts], tuple(*part.job.folders for part in parts))
+    folders = tuple(*part.job.folders for part in parts)
+    return Run(folder, [*part.trust for part in parts], folders, first.device)
 
 
 class OnOtherText(Run):
     """A run whose held-out bits are those of another run's texts."""
 
     def __init__(self, run: Run, owner: Run) -> None:
-        super().__init__(run.folder, run.trust, run.job.folders)
+        super().__init__(run.folder, run.trust, run.job.folders, run.device)
         self._owner = owner
 
     @cached_property

@@ -82,6 +82,7 @@ def plan(job: Job) -> dict[str, Any]:
             note(line)
         tokenizer, tokens = prepared.tokenized.tokenizer, prepared.tokenized.train
         sizes = {"vocab_size": tokenizer.vocab_size, **prepared.estimator.plan(tokenizer, tokens)}
+        prepared.estimator.leave_processes()
         return {"name": prepared.estimator.job.title, **sizes}
 
 
@@ -93,7 +94,8 @@ def prepare(
 ) -> Prepared:
     """`resumed` is the run that a stored job comes from. A part is given the rest by its whole."""
     estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
-    environment = _environment() | estimator.environment()  # fails early for want of a device
+    environment = _environment(job) | estimator.environment()  # fails early for want of a device
+    estimator.connect_processes()
     inherited = inherited or inherited_by(job, resumed)
     corpus, parent = corpus or job["data"].build(Source).load(), inherited.parent
     compose_parts(estimator, corpus, resumed.trust if resumed else None)
@@ -143,8 +145,11 @@ def execute(prepared: Prepared) -> Run:
             relabel(Run(folder, job.modules, job.folders), job)
         else:
             note(f"{'Resuming' if (folder / RESULT).exists() else 'Starting'} {folder}")
+            if not prepared.estimator.part_jobs:  # each part says its own
+                note(_device_line(prepared.result_fields["environment"]))
             with writing(folder, job, prepared.result_fields) as result:
                 result |= _fit_and_score(prepared)
+    prepared.estimator.leave_processes()
     of_parts = [*part.modules for part in prepared.estimator.part_jobs]
     return Run(folder, job.modules + of_parts, job.folders)
 
@@ -234,10 +239,11 @@ def _run_other_rank(prepared: Prepared) -> NoReturn:
             Path(scratch, CHECKPOINT).symlink_to(prepared.folder.resolve() / CHECKPOINT)
             prepared.folder = Path(scratch)
             _fit_and_score(prepared)
+    prepared.estimator.leave_processes()
     raise SystemExit
 
 
-def _environment() -> dict[str, Any]:
+def _environment(job: Job) -> dict[str, Any]:
     return {
         "lmresearch": lmresearch.__version__,
         "python": platform.python_version(),
@@ -245,7 +251,18 @@ def _environment() -> dict[str, Any]:
         "device": "cpu",
         "device_name": cpu_name(),
         "threads": thread_count(),
+        "why_cpu": f"model={job['model'].name} does not use a GPU",
     }
+
+
+def _device_line(environment: Mapping[str, Any]) -> str:
+    details = [environment["device_name"], environment.get("precision")]
+    if (processes := environment.get("processes", 1)) > 1:
+        details.append(f"{processes} processes")
+    if environment["device"] != "cpu":
+        return f"Device: GPU ({', '.join(filter(None, details))})"
+    details.append(f"{environment['threads']} thread{'s' * (environment['threads'] > 1)}")
+    return f"Device: CPU ({', '.join(filter(None, details))}), since {environment['why_cpu']}."
 
 
 def _mention_older_code(prepared: Prepared) -> None:

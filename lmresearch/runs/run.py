@@ -45,6 +45,7 @@ from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import load_arrays, strict_json
 from lmresearch.support.job import Job
+from lmresearch.support.settings import checked_device
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.tokenizers.lexicon import Lexicon
@@ -59,13 +60,22 @@ class Run:
     """Needs neither the corpus nor the cache. Each part is loaded when it is first used.
 
     `trust` names the modules outside lmresearch that it may import, from `folders` among others.
+    A network is loaded on `device`: auto, cpu, cuda or cuda:N.
     """
 
     def __init__(
-        self, folder: Path, trust: Sequence[str] = (), folders: tuple[str, ...] = ()
+        self,
+        folder: Path,
+        trust: Sequence[str] = (),
+        folders: tuple[str, ...] = (),
+        device: str = "auto",
     ) -> None:
         self.folder, self.trust = folder, [trust] if isinstance(trust, str) else trust
-        self.result, self._folders = read_result(folder), folders
+        self.result, self._folders, self.device = (
+            read_result(folder),
+            folders,
+            checked_device(device),
+        )
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -127,7 +137,7 @@ class Run:
 
     def part(self, name: str) -> Run:
         """A run that this one holds."""
-        return Run(self.folder / name, self.trust, self._folders)
+        return Run(self.folder / name, self.trust, self._folders, self.device)
 
     @cached_property
     def lexicon(self) -> Lexicon:

@@ -22,8 +22,12 @@ MAX_THREADS = 16  # beyond this the threads only queue for the interpreter
 
 
 def thread_count() -> int:
-    """Launchers share out the cores through OMP_NUM_THREADS."""
-    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+    """Launchers share out the cores through OMP_NUM_THREADS.
+
+    torchrun sets it to 1 unasked, yet one of its processes tokenizes while the others wait.
+    """
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdigit() and not (limit == "1" and process_count() > 1):
         return max(1, int(limit))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -76,14 +80,29 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def memory_bytes() -> float:
-    """The smallest of the machine's memory, its container's, and the process's own limit."""
+    """The least of the machine's memory, its container's or job's, and the process's limit."""
     limits = [float("inf")]
     with suppress(AttributeError, ImportError):  # Windows has neither call
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    with suppress(OSError, ValueError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limit for limit in limits if limit > 0)
+    return min(limit for limit in [*limits, *cgroup_limits()] if limit > 0)
+
+
+@cache
+def cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """Of this process's control groups and of their ancestors, where Slurm sets its limit."""
+    limits, mounts = [], root / "sys/fs/cgroup"
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            name = "memory.limit_in_bytes" if controllers else "memory.max"  # version 1 or 2
+            own = Path(group.lstrip("/"))
+            for folder in own, *own.parents:
+                with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                    limits.append(int((mounts / controllers / folder / name).read_text()))
+    return limits
 
 
 def peak_memory_bytes() -> float:

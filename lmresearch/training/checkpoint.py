@@ -25,6 +25,7 @@ class Progress:
     step: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    startup_seconds: float = 0.0  # of `seconds`, up to the end of the first step
     validation_seconds: float = 0.0
     plateau_scale: float = 1.0
     validated_step: int = 0

@@ -1,6 +1,9 @@
 """The processes that torchrun starts for one run. Without it, there is one and these do nothing."""
 
 import atexit
+import os
+import re
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,16 +11,50 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from lmresearch.support.errors import UserError
 from lmresearch.support.machine import process_count, process_rank
+
+LOST_CONNECTION = re.compile("Connection (closed|reset) by peer|Broken pipe|remote process exit")
+
+_is_mid_job = False
 
 
 def connect(device: torch.device) -> None:
+    global _is_mid_job
     if process_count() > 1 and not dist.is_initialized():
         if device.type == "cuda":
             torch.cuda.set_device(device)
         # Small agreements go through gloo, so that they never wait for a GPU.
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        atexit.register(dist.destroy_process_group)
+        atexit.register(_disconnect)
+    _is_mid_job = True
+
+
+def end_job() -> None:
+    global _is_mid_job
+    _is_mid_job = False
+
+
+def _disconnect() -> None:
+    """After a failure, NCCL would wait for the other processes, which are waiting for this one."""
+    if _is_mid_job:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)
+    dist.destroy_process_group()
+
+
+def explain_lost_process(error: RuntimeError) -> None:
+    if process_count() > 1 and LOST_CONNECTION.search(str(error)):
+        raise UserError("Another process of this run has ended. Its output says why.") from None
+
+
+def require_same(what: str, *values: float) -> None:
+    if all_reduce_max(*values) != [-value for value in all_reduce_max(*(-v for v in values))]:
+        raise UserError(
+            f"The processes of this run differ in {what}. Give every node the same command, the "
+            "same text, and an output_dir that all of them share."
+        )
 
 
 def all_reduce_max(*values: float) -> list[float]:

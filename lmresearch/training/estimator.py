@@ -12,18 +12,22 @@ import torch
 from lmresearch.models import Estimator, Fitted, Fork, Log, StoredRun, TrainingData
 from lmresearch.models.neural import Body, Head, Network, NeuralModel, Windows
 from lmresearch.models.neural.checks import parameter_problems, require_causal, require_rows_apart
-from lmresearch.models.neural.fast.fallback import is_out_of_memory
 from lmresearch.models.neural.model import LONGEST_CHUNK
 from lmresearch.models.neural.torch_state import seeded
 from lmresearch.support.console import note
-from lmresearch.support.errors import UserError
+from lmresearch.support.errors import UserError, is_out_of_memory
 from lmresearch.support.files import CHECKPOINT
 from lmresearch.support.job import Job
 from lmresearch.support.machine import process_count, process_rank, require_memory
 from lmresearch.tokenizers import Tokenizer
 from lmresearch.training import distributed
 from lmresearch.training.checkpoint import read_checkpoint, write_checkpoint
-from lmresearch.training.device import choose_device, choose_precision, device_name, peak_memory_gb
+from lmresearch.training.device import (
+    choose_device,
+    choose_precision,
+    device_fields,
+    peak_memory_gb,
+)
 from lmresearch.training.embeddings import Embedding
 from lmresearch.training.optimizers import Optimizer
 from lmresearch.training.settings import TrainerSettings, interpolated
@@ -82,6 +86,7 @@ class NeuralEstimator(Estimator):
                 log.rewind(trainer.progress.step)
                 model = trainer.fit(data.valid, folder, log)
         except RuntimeError as error:
+            distributed.explain_lost_process(error)
             if not is_out_of_memory(error):
                 raise
             raise UserError(
@@ -125,7 +130,7 @@ class NeuralEstimator(Estimator):
 
     def load(self, run: StoredRun) -> NeuralModel:
         with seeded(0, CPU):
-            network = self._network(run.tokenizer).to(choose_device("auto"))
+            network = self._network(run.tokenizer).to(choose_device(run.device))
         windows, stored = self._windows(network.body), run.result.get("protocol", {})
         if not network.body.carries_state and "stride" in stored:  # as when it was scored
             windows = Windows(max(1, int(stored["stride"])), max(0, int(stored["warm_up"])))
@@ -246,18 +251,18 @@ class NeuralEstimator(Estimator):
         return {"trainer.precision": found["precision"], "hardware": hardware}
 
     def environment(self) -> dict[str, Any]:
-        return {
-            "torch": str(torch.__version__),
-            "device": self.device.type,
-            "device_name": device_name(self.device),
-            "precision": choose_precision(self.settings.precision, self.device),
-            "processes": process_count(),
-            "threads": torch.get_num_threads(),
-        }
+        precision = choose_precision(self.settings.precision, self.device)
+        fields = {"precision": precision, "processes": process_count()}
+        return device_fields(self.settings.device) | fields
+
+    def connect_processes(self) -> None:
+        distributed.connect(self.device)
 
     def join_processes(self, first_one_trains: bool) -> bool:
-        distributed.connect(self.device)
         return bool(distributed.all_reduce_max(first_one_trains)[0])
+
+    def leave_processes(self) -> None:
+        distributed.end_job()
 
     def fork(
         self, parent: Path, changed: set[str], tokenizer: Tokenizer, train: np.ndarray

@@ -19,7 +19,7 @@ from lmresearch.support.job import Job
 from lmresearch.support.machine import require_memory
 from lmresearch.support.settings import Count, Natural
 from lmresearch.tokenizers import Tokenizer
-from lmresearch.training.device import choose_device, device_name
+from lmresearch.training.device import choose_device, device_fields
 
 DEFAULT_CONTEXT = 1024
 BYTES_PER_PARAMETER = 6  # in fp32, beside the file's own 16 bits
@@ -84,16 +84,10 @@ class Pretrained(Estimator):
         return {"weights": self.files.weights_sha256}
 
     def environment(self) -> dict[str, Any]:
-        device = choose_device("auto")
-        return {
-            "torch": str(torch.__version__),
-            "device": device.type,
-            "device_name": device_name(device),
-            "threads": torch.get_num_threads(),
-        }
+        return device_fields("auto")
 
     def fit(self, data: TrainingData, folder: Path, log: Log) -> Fitted:
-        model, files = self._model(self.files, data.tokenizer), self.files
+        model, files = self._model(self.files, data.tokenizer, "auto"), self.files
         source = {"revision": files.commit, "weights_sha256": files.weights_sha256}
         # The model does not say what it was trained on, nor for how long.
         return Fitted(model, {"pretrained": source, "train_seconds": None, "train_tokens": None})
@@ -111,17 +105,17 @@ class Pretrained(Estimator):
                 f"The weights of {self.name} have changed since {run.folder} was made, so its "
                 "scores are not theirs. Put the old ones back, or make a new run with train."
             )
-        return self._model(files, run.tokenizer)
+        return self._model(files, run.tokenizer, run.device)
 
     def _without_weights(self, tokenizer: Tokenizer) -> CausalLM:
         body = replace(self.job["model"], target="lmresearch.models.neural.CausalLM")
         with torch.device("meta"):
             return body.build(CausalLM, vocab_size=tokenizer.vocab_size, eos=tokenizer.eos)
 
-    def _model(self, files: ModelFiles, tokenizer: Tokenizer) -> NeuralModel:
+    def _model(self, files: ModelFiles, tokenizer: Tokenizer, device: str) -> NeuralModel:
         with seeded(0, torch.device("cpu")):
             network = pretrained_network(self._without_weights(tokenizer), files.weights)
-        return NeuralModel(network.to(choose_device("auto")), self.job.by_line)
+        return NeuralModel(network.to(choose_device(device)), self.job.by_line)
 
 
 def _start_token(config: Any, tokenizer: Tokenizer) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from lmresearch.support.settings import Count, Positive, Rate, Share
+from lmresearch.support.settings import Count, Device, Positive, Rate, Share
 
 ByBytes = Annotated[list[tuple[Count, Rate]], Meta(min_length=1)]
 
@@ -26,7 +26,7 @@ class TrainerSettings:
     A stored run that lacks a setting resumes with its default here, which must change nothing.
     """
 
-    device: Annotated[str, Meta(pattern=r"^(auto|cpu|cuda(:[1-9]?[0-9])?)$")]
+    device: Device
     precision: Literal["auto", "fp32", "bf16"]
     compile: bool = False
     tokens_on_device: bool = False

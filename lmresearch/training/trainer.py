@@ -97,6 +97,8 @@ class Trainer:
 
         A network that `inherits` its weights starts from them as they are.
         """
+        sizes = len(self.batches.tokens), self.network.size, (folder / CHECKPOINT).exists()
+        distributed.require_same("their text, their model or their checkpoint", *sizes)
         if process_count() > 1:
             self.model = torch.nn.parallel.DistributedDataParallel(self.objective)
         if self.settings.compile:
@@ -148,6 +150,9 @@ class Trainer:
                     time.monotonic() - saved_at,
                     len(signals.pending),
                 )
+
+                if progress.step == 1:
+                    progress.startup_seconds = progress.seconds
 
                 validate = validate or self._is_over()
                 if validate or report:
@@ -203,9 +208,7 @@ class Trainer:
                 state.carried[i] = tuple(tensor.detach() for tensor in carried)
 
         norm = clip(self.parameters, settings.clip_norm)
-        scale = settings.lr_scale(
-            self._budget_spent(progress.step), self._budget_spent(progress.step + 1)
-        )
+        scale = settings.lr_scale(*map(self._schedule_position, [progress.step, progress.step + 1]))
         for optimizer, peaks in zip(state.optimizers, self.peak_lrs, strict=True):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
                 group["lr"] = peak * scale * progress.plateau_scale
@@ -242,6 +245,15 @@ class Trainer:
         return max(
             step / self.steps, self.progress.seconds / (self.settings.max_seconds or math.inf)
         )
+
+    def _schedule_position(self, step: int) -> float:
+        """Like `_budget_spent`, but counted from the end of the first step.
+
+        That step and all before it may take seconds, which would otherwise use up the warm-up.
+        """
+        startup, limit = self.progress.startup_seconds, self.settings.max_seconds or math.inf
+        seconds = self.progress.seconds - startup if self.progress.step else 0
+        return max(step / self.steps, seconds / (limit - startup))
 
     def _is_over(self) -> bool:
         out_of_patience = self.progress.misses >= (self.settings.patience or math.inf)

@@ -90,7 +90,7 @@ def test_ordinary_names_work(job, text_file, tmp_path, monkeypatch, name, flags)
         ("model=transformer model.heads=5", "multiple"),
         pytest.param(
             "model=rnn trainer.device=cuda",
-            "trainer.device=cpu",
+            "Ask for cpu",
             marks=pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU"),
         ),
     ],
@@ -100,7 +100,9 @@ def test_a_mistake_gets_one_short_message(job, mistake, advice):
     message = done.err.splitlines()[-1]
     assert done.status == 1 and message.startswith("Error: ") and advice in message
     others = done.err.splitlines()[:-1]
-    assert all(line.startswith(("Starting", "train:", "valid:", "test:")) for line in others)
+    assert all(
+        line.startswith(("Starting", "Device:", "train:", "valid:", "test:")) for line in others
+    )
     assert len(message) < 300 and not done.out
 
 

@@ -102,7 +102,7 @@ def test_resuming_on_other_hardware_stays_in_the_folder(job, tmp_path, monkeypat
     with interrupted_at(9):
         cli("train", *job, *RNN, "trainer.max_seconds=99", "trainer.checkpoint_every_steps=4")
     (folder,) = tmp_path.glob("runs/*")
-    monkeypatch.setattr("lmresearch.training.estimator.device_name", lambda _: "other")
+    monkeypatch.setattr("lmresearch.training.device.cpu_name", lambda: "other")
     run = lmresearch.resume(folder, change)
     assert (run.folder, run.result["steps"]) == (folder, 20)
     assert run.result["identity"]["group"] == run.result["identity"]["run"]

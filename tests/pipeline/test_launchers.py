@@ -1,13 +1,17 @@
 import json
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 from helpers import TINY, cli, options, spawn
 
 from lmresearch.config.compose import compose
 from lmresearch.pipeline import device_slots
+from lmresearch.runs.folder import locked
+from lmresearch.support.files import write_json
 from lmresearch.support.machine import thread_count
 
 
@@ -33,16 +37,55 @@ def test_joblib_shares_out_the_cores_and_reports_failures(job, tmp_path, monkeyp
     assert out.count("finished") == 3 and out.count("failed") == 1
 
 
-def test_a_killed_worker_ends_the_sweep_with_a_summary(job, tmp_path):
-    (tmp_path / "fatal.py").write_text(
-        "import os\nfrom lmresearch.models.ngram import MLE\n"
-        "class Fatal(MLE):\n    def fit(self, evidence): os._exit(137)\n"
+FATAL = """
+import os, signal
+from lmresearch.models.ngram import MLE
+class Fatal(MLE):
+    def fit(self, evidence):
+        if evidence.order == 2 and not os.path.exists("mended"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return self
+"""
+
+
+@pytest.mark.parametrize("launcher", ["basic", "joblib hydra.launcher.n_jobs=2", "submitit_local"])
+def test_a_killed_job_costs_only_itself(job, tmp_path, launcher):
+    (tmp_path / "fatal.py").write_text(FATAL)
+    sweep = *job, "smoothing=mle", "smoothing._target_=fatal.Fatal", "model.order=2,1,3"
+    out, results = finished(tmp_path, *sweep, *f"hydra/launcher={launcher}".split(), status=1)
+    assert {r["settings"]["model.order"]: r["status"] for r in results} == {
+        1: "finished",
+        2: "failed",
+        3: "finished",
+    }
+    assert [line.split()[0] for line in out.splitlines()] == ["failed", "finished", "finished"]
+    if launcher == "basic":
+        (tmp_path / "mended").touch()
+        _, again = finished(tmp_path, *sweep)
+        assert sum(result in results for result in again) == 2 and len(again) == 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_sweep_that_is_stopped_leaves_no_job_running(job, tmp_path, number):
+    slow = FATAL.replace(
+        "os.kill(os.getpid(), signal.SIGKILL)", "print('now', flush=True); signal.pause()"
     )
-    launcher = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
-    out, _ = finished(
-        tmp_path, *job, *launcher, "smoothing=mle", "smoothing._target_=fatal.Fatal", status=1
-    )
-    assert "failed" in out and "The same command goes on" in out
+    (tmp_path / "fatal.py").write_text(slow)
+    sweep = "smoothing=mle", "smoothing._target_=fatal.Fatal", "model.order=2,3"
+    process = spawn("train", "-m", *job, *sweep, cwd=tmp_path)
+    assert "now\n" in process.stderr
+    process.send_signal(number)
+    assert "Traceback" not in process.communicate(timeout=60)[1]  # which waits for the worker too
+    (file,) = tmp_path.glob("runs/*/result.json")
+    assert json.loads(file.read_text())["status"] == "interrupted"
+
+
+def test_a_run_that_no_process_is_writing_is_listed_as_failed(train):
+    run = train()
+    write_json(run.folder / "result.json", run.result | {"status": "running"})
+    with locked(run.folder):
+        assert "- running" in cli("leaderboard", run.folder).out
+    assert "- failed" in cli("leaderboard", run.folder).out
 
 
 def test_submitit_requeues_a_pre_empted_job_which_resumes(job, tmp_path):
@@ -125,12 +168,14 @@ def test_an_experiment_trains_when_shrunk(name, train):
 @pytest.mark.parametrize("per_device", [1, 2])
 def test_parallel_jobs_take_turns_on_the_gpus(tmp_path, monkeypatch, per_device):
     monkeypatch.setattr(device_slots, "_gpu_count", lambda: 2)
+    current = threading.local()
+    monkeypatch.setattr(torch.cuda, "set_device", lambda index: setattr(current, "device", index))
     job, running, seen = compose(["model=rnn", f"trainer.jobs_per_device={per_device}"]), [], []
     full = threading.Barrier(2 * per_device, timeout=20)
 
     def work(_):
-        with device_slots.on_a_free_device(job, tmp_path) as placed:
-            running.append(device := placed["trainer"].settings["device"])
+        with device_slots.on_a_free_device(job, tmp_path):
+            running.append(device := current.device)
             full.wait()
             seen.append(sorted(running))
             time.sleep(0.05)
@@ -139,4 +184,4 @@ def test_parallel_jobs_take_turns_on_the_gpus(tmp_path, monkeypatch, per_device)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
-    assert seen == [["cuda:0"] * per_device + ["cuda:1"] * per_device] * 8
+    assert seen == [[0] * per_device + [1] * per_device] * 8

@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import NEURAL, TINY, encoded, options, prose
+from helpers import NEURAL, TINY, cli, curves, encoded, options, prose
 from tiny_models import plain_bits, save_model
 from torch.utils._pytree import tree_leaves
 
@@ -133,3 +133,25 @@ def test_cuda_scores_and_fine_tunes_a_pretrained_model(train, tmp_path):
     assert parent.score("The cat")[0]["token_bits"] == pytest.approx(expected, abs=1e-3)
     child = train(f"init_from={parent.folder}", *CUDA[1:], "optimizer.lr=0.01")
     assert child.result["test"]["bits"] < parent.result["test"]["bits"]
+
+
+def test_a_run_says_its_device_and_a_command_takes_one(job):
+    done = cli("train", *job, "model=rnn", *TINY, "trainer.max_steps=2")
+    assert "Device: CPU" in done.err and "since it was asked for" in done.err
+    assert "model=ngram does not use a GPU" in cli("train", *job).err
+    run = done.out.splitlines()[0]
+    assert cli("evaluate", run, "--device", "cpu").status == 0
+    assert "no device cuda:99" in cli("sample", run, "--device", "cuda:99").err
+    assert "not a device" in cli("leaderboard", run, "--device", "gpu").err
+
+
+def test_a_slow_start_does_not_use_up_the_warm_up(train, monkeypatch):
+    def slow_at_first(trainer, batch, step=Trainer._step):
+        trainer.progress.seconds += 0.1 if trainer.progress.step else 50
+        return step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "_step", slow_at_first)
+    budget = "trainer.max_seconds=60", "trainer.warm_up=0.3", "trainer.log_every_steps=1"
+    run = train("model=rnn", *TINY, *budget, "trainer.patience=null")
+    rates = [rate for _, rate in curves(run.folder)["train/lr"]]
+    assert rates[:4] == sorted(rates[:4]) and rates[3] < max(rates) / 2

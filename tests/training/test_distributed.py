@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 import sys
 
@@ -11,29 +12,46 @@ import lmresearch
 
 EXACT = *TINY, "model=lstm", "optimizer=sgd", "trainer.precision=fp32", "trainer.max_steps=12"
 SABOTAGE = """
-import os, signal, torch
+import os, signal, time, torch
+from safetensors.torch import save_file
 from lmresearch.models.neural import LSTM
 class Body(LSTM):
     def forward(self, tokens, state):
         self.calls = getattr(self, "calls", 0) + torch.is_grad_enabled()
-        if self.calls == 5 and os.environ["RANK"] == "1" and "FAULT" in os.environ:
-            if os.environ["FAULT"] == "crash":
-                raise RuntimeError("rank 1 broke")
+        rank, fault = os.environ["RANK"], os.environ.get("FAULT")
+        if not self.training:
+            save_file(self.state_dict(), f"weights-{rank}")
+        elif fault == "slow" and rank == "1":
+            time.sleep(0.02)
+        elif self.calls == 5 and rank == "1" and fault == "crash":
+            raise RuntimeError("rank 1 broke")
+        elif self.calls == 5 and rank == "1" and fault == "signal":
             os.kill(os.getpid(), signal.SIGTERM)
         return super().forward(tokens, state)
 """
+TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"
 
 
 def torchrun(tmp_path, processes, *overrides):
-    command = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-    ]
-    command += [f"--nproc-per-node={processes}", "-m", "lmresearch", "train", *overrides]
+    command = [*TORCHRUN, "--standalone", f"--nproc-per-node={processes}"]
+    command += ["-m", "lmresearch", "train", *overrides]
     return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=200)
+
+
+def two_nodes(tmp_path, *overrides):
+    """Each has a torchrun of its own, so that neither can end the other's process."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        cluster = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+    nodes = [
+        subprocess.Popen(
+            [*TORCHRUN, *cluster, f"--node-rank={rank}", "-m", "lmresearch", "train", *overrides],
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=tmp_path,
+        )
+        for rank in range(2)
+    ]
+    return [(node.communicate(timeout=100)[1], node.returncode) for node in nodes]
 
 
 def weights(folder):
@@ -72,11 +90,29 @@ def test_all_ranks_stop_save_and_resume_together(job, tmp_path, monkeypatch):
     assert torchrun(tmp_path, 2, *settings, f"output_dir={tmp_path / 'unbroken'}").returncode == 0
     (unbroken,) = (tmp_path / "unbroken").iterdir()
     folder = tmp_path / "runs" / unbroken.name
-    for fault in "crash", "signal":
-        monkeypatch.setenv("FAULT", fault)
-        assert torchrun(tmp_path, 2, *settings).returncode != 0
-        assert json.loads((folder / "result.json").read_text())["status"] != "finished"
-        assert (folder / "checkpoint.safetensors").exists() == (fault == "signal")
+    monkeypatch.setenv("FAULT", "signal")
+    assert torchrun(tmp_path, 2, *settings).returncode != 0
+    assert json.loads((folder / "result.json").read_text())["status"] != "finished"
+    assert (folder / "checkpoint.safetensors").exists()
     monkeypatch.delenv("FAULT")
     assert torchrun(tmp_path, 2, *settings).returncode == 0
     torch.testing.assert_close(weights(folder), weights(unbroken), atol=0, rtol=0)
+
+
+def test_two_nodes_end_with_equal_weights_under_a_budget_in_seconds(job, tmp_path, monkeypatch):
+    (tmp_path / "sabotage.py").write_text(SABOTAGE)
+    monkeypatch.setenv("FAULT", "slow")
+    settings = *TINY, "model=lstm", "model._target_=sabotage.Body", "trainer.max_seconds=1"
+    nodes = two_nodes(tmp_path, *job, *settings)
+    assert [status for _, status in nodes] == [0, 0], nodes
+    first, second = (load_file(tmp_path / f"weights-{rank}") for rank in range(2))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+
+def test_one_nodes_failure_ends_the_other(job, tmp_path, monkeypatch):
+    (tmp_path / "sabotage.py").write_text(SABOTAGE)
+    monkeypatch.setenv("FAULT", "crash")
+    first, second = two_nodes(tmp_path, *job, *EXACT, "model._target_=sabotage.Body")
+    assert first[1] and "Another process" in first[0] and second[1] and "rank 1 broke" in second[0]
+    (file,) = tmp_path.glob("runs/*/result.json")
+    assert json.loads(file.read_text())["status"] == "failed"

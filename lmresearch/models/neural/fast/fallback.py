@@ -7,10 +7,7 @@ from typing import Any
 import torch
 
 from lmresearch.support.console import note
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error)
+from lmresearch.support.errors import is_out_of_memory
 
 
 def with_fallback[Function: Callable[..., Any]](
