@@ -1,6 +1,5 @@
 """The commands of docs/study.md, on a small text and with small budgets."""
 
-import json
 import re
 import shlex
 from glob import glob
@@ -28,9 +27,6 @@ def test_the_study_runs_from_a_sweep_to_a_table_a_figure_and_an_explanation(
     text_file, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    pair = {"sentence_good": "The cat sees a dog.", "sentence_bad": "The sees cat a dog."}
-    Path("blimp/data").mkdir(parents=True)
-    Path("blimp/data/order.jsonl").write_text(json.dumps(pair))
     blocks = re.findall(r"```sh\n(.*?)```", STUDY.read_text(), re.DOTALL)
     commands = [line for line in "".join(blocks).replace("\\\n", "").splitlines() if line]
     assert 8 <= len(commands) <= 12 and all(c.startswith("lmresearch ") for c in commands)

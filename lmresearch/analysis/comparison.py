@@ -223,7 +223,11 @@ def _distances_back(words: Strings) -> np.ndarray:
 def _notes(runs: Sequence[Run], text: Text, impossible: int) -> list[str]:
     notes = imbalance([run.result for run in runs])
     if impossible:
-        notes.append(f"{impossible:,} words are left out, since a run gives them probability 0.")
+        notes.insert(
+            0,
+            f"A run gives {impossible:,} words probability 0, so its true score is infinite. All "
+            "these figures leave those words out.",
+        )
     if len({tuple(training_texts(run.result)) for run in runs}) > 1:
         notes.append("The runs learnt from different texts. Frequencies are those of A's own.")
     for name, run in zip("AB", runs, strict=True):

@@ -1,8 +1,8 @@
 """Accuracy on minimal pairs: how often a good sentence costs fewer bits than its bad twin."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmresearch.corpus import Text
-from lmresearch.corpus.finding import InputFile, Skipped, describe_skipped
+from lmresearch.corpus.decoding import HEAD_BYTES, opened
+from lmresearch.corpus.finding import TABLES, InputFile, Skipped, describe_skipped
 from lmresearch.corpus.reader import Reader
 from lmresearch.corpus.tidying import plain_lines, tidied
 from lmresearch.runs.run import Run
@@ -42,8 +43,10 @@ def read_pairs(paths: Sequence[str | Path] | str | Path, encoding: str | None = 
     skipped: Skipped = {}
     patterns = [paths] if isinstance(paths, str | Path) else paths
     files = {str(f.path): f for path in patterns for f in reader.find(path, "PATH", skipped)}
-    for file in files.values():
-        if own := _pairs_in(file, reader):
+    names = Counter(file.name for file in files.values())
+    for path, file in files.items():
+        name = str(file.name.with_suffix("")) if names[file.name] == 1 else path
+        if _may_hold_pairs(file) and (own := _pairs_in(file, name, reader)):
             found += own
         elif file.was_named:
             raise UserError(f"{file.path} has no records with the fields {GOOD} and {BAD}.")
@@ -56,7 +59,16 @@ def read_pairs(paths: Sequence[str | Path] | str | Path, encoding: str | None = 
     return found
 
 
-def _pairs_in(file: InputFile, reader: Reader) -> list[Pair]:
+def _may_hold_pairs(file: InputFile) -> bool:
+    """A folder's other files must not stop the command, whatever is wrong with them."""
+    if file.was_named or file.format == ".parquet":
+        return True
+    with opened(file.path) as stream:
+        head = stream.read(HEAD_BYTES).lower().replace(b"\0", b"")  # as in UTF-16
+    return file.format in TABLES and GOOD.encode() in head
+
+
+def _pairs_in(file: InputFile, name: str, reader: Reader) -> list[Pair]:
     if not (good := reader.column(file, GOOD)) or not (bad := reader.column(file, BAD)):
         return []
     labels = (reader.column(file, key) or [None] * len(good) for key in ("UID", "linguistics_term"))
@@ -69,7 +81,7 @@ def _pairs_in(file: InputFile, reader: Reader) -> list[Pair]:
             raise UserError(
                 f"{file.path}, record {number}: {GOOD} and {BAD} must each be one line."
             )
-        paradigm = str(uid or file.name.with_suffix("")).strip()
+        paradigm = name if uid in (None, "") else str(uid).strip()
         found.append(Pair(sentences[0], sentences[1], paradigm, str(term or paradigm).strip()))
     return found
 
@@ -82,34 +94,41 @@ def score_pairs(run: Run, pairs: Sequence[Pair]) -> dict[str, Any]:
     good, bad = (bits[[places[pair[side]] for pair in pairs]] for side in (0, 1))
     credit = np.where(np.isclose(good, bad, rtol=0, atol=TIE), 0.5, good < bad)
 
-    members = defaultdict(list)
-    for i, pair in enumerate(pairs):
-        members[pair.group, pair.paradigm].append(i)
-    credits = {key: credit[members[key]] for key in sorted(members)}
+    paradigms = [pair.paradigm for pair in pairs]
 
-    def summaries(level: int) -> dict[str, dict[str, Any]]:
-        by_name = defaultdict(list)
-        for key, values in credits.items():
-            by_name[key[level]].append(values)
-        return {name: _summary(paradigms) for name, paradigms in by_name.items()}
+    def by_paradigm(chosen: Iterable[int]) -> list[np.ndarray]:
+        return [credit[own] for own in _places(chosen, paradigms).values()]
+
+    def summaries(labels: list[str]) -> dict[str, dict[str, Any]]:
+        places = _places(range(len(pairs)), labels)
+        return {name: _summary(by_paradigm(places[name])) for name in sorted(places)}
 
     ids = run.tokenizer.linewise.encode_text(Text(text.encode()))
-    return _summary([*credits.values()]) | {
+    return _summary(by_paradigm(range(len(pairs)))) | {
         "unknown_rate": float(np.mean(ids == run.tokenizer.unk)),
-        "groups": summaries(0),
-        "paradigms": summaries(1),
+        "groups": summaries([pair.group for pair in pairs]),
+        "paradigms": summaries(paradigms),
     }
 
 
+def _places(chosen: Iterable[int], labels: list[str]) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for i in chosen:
+        places[labels[i]].append(i)
+    return places
+
+
 def _summary(paradigms: Sequence[np.ndarray]) -> dict[str, Any]:
-    """Each paradigm weighs the same. Four imagined pairs keep a perfect score's interval open."""
+    """Each paradigm weighs the same. The interval is Wilson's, which holds for few pairs too."""
     accuracy = fmean(credit.mean() for credit in paradigms)
-    padded = [np.append(credit, [0, 0, 1, 1]) for credit in paradigms]
-    error = math.sqrt(sum(credit.var() / len(credit) for credit in padded)) / len(paradigms)
+    size = len(paradigms) ** 2 / sum(1 / len(credit) for credit in paradigms)  # in effect
+    z2 = NORMAL_QUANTILE**2
+    centre = (accuracy * size + z2 / 2) / (size + z2)
+    half = math.sqrt(z2 * (accuracy * (1 - accuracy) * size + z2 / 4)) / (size + z2)
     return {
         "accuracy": accuracy,
-        "low": max(0.0, accuracy - NORMAL_QUANTILE * error),
-        "high": min(1.0, accuracy + NORMAL_QUANTILE * error),
+        "low": max(0.0, centre - half),
+        "high": min(1.0, centre + half),
         "pairs": sum(map(len, paradigms)),
         "ties": sum(int((credit == 0.5).sum()) for credit in paradigms),
     }

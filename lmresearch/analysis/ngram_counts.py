@@ -8,6 +8,7 @@ import numpy as np
 from lmresearch.analysis.inspection import encoded, part_of_kind, token_names, training_tokens
 from lmresearch.models.ngram import Arpa, NGram
 from lmresearch.runs.run import Run
+from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 
 
@@ -27,10 +28,10 @@ def counts(
     if not model.across_lines:
         recent = recent[np.flatnonzero(recent == model.eos)[-1] :]
     recent = recent[-model.order :]
-    wanted = None if next_token is None else encoded(run, next_token)
-    if wanted is not None and len(wanted) != 1:
-        pieces = " | ".join(token_names(run.tokenizer, wanted))
-        raise UserError(f"--next must be one token, and this run cuts it into: {pieces}")
+    wanted = None if next_token is None else _one_token(run, next_token)
+    space_joins_word = len(encoded(run, f" {context}")) <= len(encoded(run, context))
+    if context[:1].strip() and space_joins_word and not run.tokenizer.drops_spaces:
+        note("Note: this is the start of a line. For words inside one, begin with a space.")
 
     train = training_tokens(run)
     stream = None if train is None else np.append(train.dtype.type(model.eos), train)
@@ -64,6 +65,18 @@ def counts(
                     row |= {"count": len(starts), "before": len(np.unique(before))}
         levels.append(level)
     return levels[::-1]
+
+
+def _one_token(run: Run, name: str) -> np.ndarray:
+    """By the name that is printed for it, or as a word inside a line."""
+    if name == "<eos>":
+        return np.array([run.tokenizer.eos])
+    name = name.replace("␣", " ")
+    for ids in (as_typed := encoded(run, name)), encoded(run, f" {name}"):
+        if len(ids) == 1:
+            return ids
+    pieces = " | ".join(token_names(run.tokenizer, as_typed))
+    raise UserError(f"--next must be one token, and this run cuts it into: {pieces}")
 
 
 def _places_after(stream: Any, recent: np.ndarray) -> Iterator[np.ndarray]:

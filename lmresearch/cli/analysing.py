@@ -10,7 +10,7 @@ from cyclopts import Parameter
 import lmresearch
 from lmresearch import analysis
 from lmresearch.cli.using import Device, Encoding, Field, Trust, print_records
-from lmresearch.support.console import aligned, note, one_line
+from lmresearch.support.console import aligned, interval_text, note, one_line
 from lmresearch.support.errors import UserError
 
 UNKNOWN_NOTED = 0.1  # of the tokens of minimal pairs
@@ -31,7 +31,7 @@ def compare(
     second: Path,
     file: str | None = None,
     /,
-    *,
+    *more: Annotated[str, Parameter(show=False)],
     split: Literal["valid", "test"] = "valid",
     top: int = 3,
     json: bool = False,
@@ -51,6 +51,8 @@ def compare(
     top
         How many passages to show for each run.
     """
+    if more or (file and Path(file, "result.json").exists()):
+        raise UserError("compare takes two runs and at most one text. Does a glob match several?")
     runs = lmresearch.load(first, trust, device), lmresearch.load(second, trust, device)
     found = analysis.compare(*runs, file, split, top, encoding, field)
     if json:
@@ -59,7 +61,12 @@ def compare(
     for name, folder, bits in zip("AB", found["runs"], overall["bits_per_byte"], strict=True):
         print(f"{name}  {bits:.4f} bits/byte  {one_line(folder)}")
     text = f"{found['bytes']:,} bytes of {one_line(file or f'{split} text')}"
-    print(f"A - B  {_difference(overall['difference'], 4).strip()} on {text}\n")
+    print(
+        f"A - B  {_difference(overall['difference'], 4).strip()} on {text}",
+        *found["notes"],
+        "",
+        sep="\n",
+    )
     rows: list[Sequence[str]] = []
     for key, title in BREAKDOWNS.items():
         rows.append((title, "words", "A", "B", "A - B", "bits/byte"))
@@ -68,7 +75,7 @@ def compare(
     for name, passages in zip("AB", found["passages"], strict=True):
         if passages:
             print(f"Where {name} gains most", *map(_passage, passages), "", sep="\n")
-    print(DIFFERENCE_LEGEND, *found["notes"], sep="\n")
+    print(DIFFERENCE_LEGEND)
     return None
 
 
@@ -82,8 +89,7 @@ def _difference(gap: Mapping[str, Any], digits: int) -> str:
     text = f"{gap['value']:+.{digits}f}"
     if gap["low"] is None:  # too few words for an interval
         return text
-    text += f" [{gap['low']:+.{digits}f}, {gap['high']:+.{digits}f}]"
-    return text + " ≈" * (gap["low"] <= 0 <= gap["high"])
+    return f"{text} {interval_text(gap, digits)}"
 
 
 def _passage(passage: Mapping[str, Any]) -> str:

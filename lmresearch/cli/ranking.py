@@ -29,6 +29,10 @@ Where = Annotated[
 TrainedOn = Annotated[
     Path | None, Parameter(help="Keep the runs that learnt from the same text as this run.")
 ]
+BestPer = Annotated[
+    tuple[str, ...],
+    Parameter(help="For each value of this column or setting, keep the best on validation text."),
+]
 Pairs = Annotated[
     tuple[str, ...],
     Parameter(help="Add the column pairs: the accuracy on these minimal pairs, such as BLiMP's."),
@@ -45,7 +49,7 @@ def leaderboard(
     encoding: Encoding = None,
     where: Where = (),
     trained_on: TrainedOn = None,
-    best_per: tuple[str, ...] = (),
+    best_per: BestPer = (),
     pairs: Pairs = (),
     sort: str | None = None,
     descending: bool = False,
@@ -60,8 +64,6 @@ def leaderboard(
         Where to look for runs. The default is outputs.
     format
         By default it follows the name of the output file, or is table.
-    best_per
-        For each value of this column or setting, keep the row that is best on validation text.
     sort
         Order the rows by a column, a setting or a field of result.json.
     """
@@ -115,6 +117,7 @@ def plot(
     output: Path,
     where: Where = (),
     trained_on: TrainedOn = None,
+    best_per: BestPer = (),
     baseline: Baseline = None,
     evaluate: Evaluate = None,
     field: Field = None,
@@ -161,6 +164,8 @@ def plot(
         encoding=encoding,
         trained_on=trained_on,
         pairs=pairs,
+        best_per=best_per,
+        pool_seeds="seed" not in [x, *",".join(by).split(",")],
     )
     for run in ranked.unranked:
         note(f"Not drawn, {run.status}: {run.folder}")

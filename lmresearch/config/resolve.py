@@ -82,7 +82,7 @@ def resolve(
             raise UserError(f"{unread[key]} does not read {key}. Add {READERS[key]}.")
         note(f"Note: {unread[key]} does not read {key}.")
     components = {group: job[group] for group in read}
-    return validated(replace(job, components=components, overridden=typed, experiment=experiment))
+    return validated(replace(job, components=components, overridden=typed, origin=experiment))
 
 
 def validated(job: Job) -> Job:

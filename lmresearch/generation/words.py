@@ -24,35 +24,44 @@ def word_surprisals(
     model: LanguageModel, tokenizer: Tokenizer, scored: Scored
 ) -> list[list[dict[str, Any]]]:
     """For each line, `word` and `bits` for whatever stands between blanks, then for its end."""
-    block, ids = scored.block, scored.ids
-    own_starts = scored.byte_ends - scored.sizes  # of each line, after its prompt
-    rows = SPLITTERS["whitespace"](block)  # a newline is a piece too
-    line = np.searchsorted(scored.byte_ends, rows.ends)
-    is_own = rows.ends > own_starts[line]
-    rows, line = rows[is_own], line[is_own]
-    is_word = rows.ends < scored.byte_ends[line]
+    words, line = _words_of_lines(scored)  # each line's end counts as its last word
+    is_end = words.ends == scored.byte_ends[line]
+    token_ends = tokenizer.token_ends(scored.block, scored.ids)
 
-    # A row has the tokens up to the first that reaches past it.
-    token_ends = tokenizer.token_ends(block, ids)
-    following = np.searchsorted(token_ends, rows.ends, "right")
-    following = following.clip(scored.starts[line], scored.ends[line] - 1)
-    following[~is_word] = scored.ends
-    tokens = np.arange(len(ids))
-    tokens = tokens[tokens >= scored.starts[np.searchsorted(scored.ends, tokens, "right")]]
-    row_of_token = np.searchsorted(following, tokens, "right")
-    bits = np.bincount(row_of_token, (scored.bits + scored.residual_bits)[tokens], len(rows))
+    # For each word, the position of the first token that reaches past it, (words,).
+    next_token = np.searchsorted(token_ends, words.ends, "right")
+    next_token = next_token.clip(scored.starts[line], scored.ends[line] - 1)
+    next_token[is_end] = scored.ends
+    positions = next_token[~is_end]
+    offsets = (words.ends[~is_end] - np.append(0, token_ends)[positions]).clip(0)
+    boundary = np.zeros(len(words))
+    boundary[~is_end] = _boundary_bits(model, tokenizer, scored, positions, offsets)
 
-    positions, ending = following[is_word], np.zeros(len(rows))
-    offsets = (rows.ends[is_word] - np.append(0, token_ends)[positions]).clip(0)
-    ending[is_word] = _boundary_bits(model, tokenizer, scored, positions, offsets)
     with np.errstate(invalid="ignore"):  # after an impossible boundary, the next word is too
-        bits = np.nan_to_num(bits + np.diff(ending, prepend=0), nan=np.inf, posinf=np.inf).clip(0)
+        bits = _bits_of_tokens(scored, next_token) + np.diff(boundary, prepend=0)
+    bits = np.nan_to_num(bits, nan=np.inf, posinf=np.inf).clip(0)
 
-    words = Strings(block.data, np.maximum(rows.starts, own_starts[line]), rows.ends).tolist()
     lines: list[list[dict[str, Any]]] = [[] for _ in scored.ends]
-    for number, word, value in zip(line.tolist(), words, bits.tolist(), strict=True):
+    for number, word, value in zip(line.tolist(), words.tolist(), bits.tolist(), strict=True):
         lines[number].append({"word": "<eos>" if word == b"\n" else word.decode(), "bits": value})
     return lines
+
+
+def _words_of_lines(scored: Scored) -> tuple[Strings, np.ndarray]:
+    """The words and line ends that are no part of a prompt, and the number of each one's line."""
+    pieces = SPLITTERS["whitespace"](scored.block)
+    line = np.searchsorted(scored.byte_ends, pieces.ends)
+    prompt_ends = (scored.byte_ends - scored.sizes)[line]
+    words = Strings(pieces.data, np.maximum(pieces.starts, prompt_ends), pieces.ends)
+    return words[words.ends > prompt_ends], line[words.ends > prompt_ends]
+
+
+def _bits_of_tokens(scored: Scored, next_token: np.ndarray) -> np.ndarray:
+    """For each word, the total bits of the tokens after the last word's, up to its `next_token`."""
+    positions = np.arange(len(scored.ids))
+    is_scored = positions >= scored.starts[np.searchsorted(scored.ends, positions, "right")]
+    word = np.searchsorted(next_token, positions[is_scored], "right")
+    return np.bincount(word, (scored.bits + scored.residual_bits)[is_scored], len(next_token))
 
 
 def _boundary_bits(

@@ -9,9 +9,7 @@ from lmresearch.leaderboard.boards import Board
 from lmresearch.leaderboard.flags import FLAGS
 from lmresearch.leaderboard.labels import IN_DEFAULT_NAME, differing, has_own_name, spelled
 from lmresearch.leaderboard.selection import Row, column_metrics
-from lmresearch.support.console import compact
-
-INCLUDES_ZERO = "≈"
+from lmresearch.support.console import INCLUDES_ZERO, compact, interval_text
 
 
 class Cell(NamedTuple):
@@ -64,8 +62,7 @@ def columns(board: Board) -> list[Column]:
             if not (gap := row.get(key)):
                 is_reference = row is board.reference and key in row
                 return Cell("reference", 0) if is_reference else Cell("", None)
-            ends = "[{low:+.4f}, {high:+.4f}]".format(**gap)
-            return Cell(f"{gap['value']:+.4f}", gap["value"], ends + _mark_of_zero(gap))
+            return Cell(f"{gap['value']:+.4f}", gap["value"], interval_text(gap, 4))
 
         return Column(key, cell, split=split)
 
@@ -115,7 +112,8 @@ def columns(board: Board) -> list[Column]:
 def caption(board: Board) -> str:
     size = board.rows[0][board.split]["bytes"]
     text = "validation text" if board.split == "valid" else "text"
-    return f"Bits per byte, lower is better; ranked on {size:,} bytes of {text}."
+    only = f" Rows are chosen by {' '.join(board.filters)}." if board.filters else ""
+    return f"Bits per byte, lower is better; ranked on {size:,} bytes of {text}.{only}"
 
 
 def legend(board: Board) -> list[tuple[str, str]]:
@@ -130,7 +128,7 @@ def legend(board: Board) -> list[tuple[str, str]]:
         notes.append(("difference", f"{source}{of_text}, with a 95% interval"))
     if board.split == "valid":
         notes.append(("test", "on the test text, as are test_difference, perplexity and unknown"))
-    if any(map(_mark_of_zero, gaps)):
+    if any(INCLUDES_ZERO in interval_text(gap, 0) for gap in gaps):
         notes.append((INCLUDES_ZERO, "the interval includes 0"))
     if any(row["seeds"] > 1 for row in board.rows):
         notes.append(("±", "the standard deviation over seeds"))
@@ -144,10 +142,6 @@ def legend(board: Board) -> list[tuple[str, str]]:
 def flag_legend(board: Board) -> list[tuple[str, str]]:
     raised = {flag for row in board.rows for flag in row["flags"]}
     return [("*" if flag == "tokens" else flag, FLAGS[flag]) for flag in FLAGS if flag in raised]
-
-
-def _mark_of_zero(gap: dict[str, float]) -> str:
-    return f" {INCLUDES_ZERO}" * (gap["low"] <= 0 <= gap["high"])
 
 
 def _text(value: str | list[str] | None) -> Cell:

@@ -26,13 +26,22 @@ class Point(NamedTuple):
 
 
 def learning_curve(group: Group, tag: str = VALID_BITS) -> list[Point]:
-    """The mean over the seeds of their first logged points, their second ones, and so on."""
+    """The mean over the seeds of their first logged points, their second ones, and so on.
+
+    A seed that stops early goes on counting, with the value of the model that it kept.
+    """
     each = [curve for entry in group if len(curve := _curve(entry, tag))]
     if not each:
         return []
-    points = np.stack([curve[: min(map(len, each))] for curve in each])  # (seeds, points, 4)
-    spread = points[:, :, 3].std(0, ddof=min(1, len(each) - 1))
-    return [Point(*row) for row in np.column_stack([points.mean(0), spread]).tolist()]
+    costs = np.full((len(each), max(map(len, each)), 3), np.nan)
+    values = np.empty(costs.shape[:2])
+    for seed, curve in enumerate(each):
+        costs[seed, : len(curve)], own = curve[:, :3], curve[:, 3]
+        values[seed] = own.min() if tag in SCALED else own[-1]
+        values[seed, : len(curve)] = own
+    spent = np.maximum.accumulate(np.nanmean(costs, 0))
+    spread = values.std(0, ddof=min(1, len(each) - 1))
+    return [Point(*row) for row in np.column_stack([spent, values.mean(0), spread]).tolist()]
 
 
 def is_scaled(entry: Entry, tag: str) -> bool:

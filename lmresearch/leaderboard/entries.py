@@ -108,14 +108,19 @@ def finished_entry(folder: str | Path, role: str) -> Entry:
         raise UserError(f"{role} {folder} is damaged ({error}).") from error
 
 
-def add_pairs(entries: Sequence[Entry], paths: Sequence[str | Path], load: Loader) -> None:
-    """Set `pairs` in each entry whose model can be loaded."""
-    pairs = read_pairs(paths)
-    for entry in entries:
-        try:
-            entry.pairs = score_pairs(load(entry.folder), pairs)
-        except Exception as error:  # a user's model may fail in any way
-            note(f"Note: {entry.folder} has no score on the pairs. {cause(error)}")
+def pairs_scorer(paths: Sequence[str | Path], load: Loader) -> Callable[[Sequence[Entry]], None]:
+    """A function that sets `pairs` in each entry whose model can be loaded, once."""
+    pairs, tried = read_pairs(paths), set()
+
+    def score(entries: Sequence[Entry]) -> None:
+        for entry in (entry for entry in entries if entry.folder not in tried):
+            tried.add(entry.folder)
+            try:
+                entry.pairs = score_pairs(load(entry.folder), pairs)
+            except Exception as error:  # a user's model may fail in any way
+                note(f"Note: {entry.folder} has no score on the pairs. {cause(error)}")
+
+    return score
 
 
 def rescore(

@@ -20,7 +20,7 @@ FLAGS = {
     "fitted": "has settings fitted on the validation text, which flatters its validation score",
     "one-seed": "a neural model with one seed: an interval with it covers the text only",
     "fork": "went on from another run's checkpoint, so its settings do not tell its whole training",
-    "fine-tuned": "started from another run's weights, whose tokens and seconds are not counted",
+    "fine-tuned": "started from another run's weights, whose cost in training is not counted",
     "parent-weights": "a fork that never beat its parent, so these are its parent's weights",
     "old-speller": "stored in format 1, which pays more than other rows to spell unknown words",
     "code": "another row has the same settings, and was made by other code",

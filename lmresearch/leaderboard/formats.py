@@ -49,7 +49,7 @@ def _table(board: Board) -> str:
     table = aligned([[column.name for column in shown], *cells], [c.is_number for c in shown])
     meanings = "\n".join(one_line(f"  {mark}: {meaning}") for mark, meaning in legend(board))
     notes = "\n".join(map(one_line, board.notes))
-    parts = f"{one_line(board.title)}. {caption(board)}", table, meanings, notes
+    parts = f"{one_line(board.title)}. {one_line(caption(board))}", table, meanings, notes
     return "\n\n".join(filter(None, parts))
 
 
@@ -67,7 +67,7 @@ def _markdown(board: Board) -> str:
     notes = [f"- `{mark}`: {_escaped(meaning)}" for mark, meaning in legend(board)]
     notes += [f"- {_escaped(text)}" for text in board.notes]
     return "\n".join(
-        [f"## {_escaped(board.title)}", "", caption(board), "", *lines, "", *notes]
+        [f"## {_escaped(board.title)}", "", _escaped(caption(board)), "", *lines, "", *notes]
     ).rstrip()
 
 

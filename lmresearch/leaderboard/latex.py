@@ -50,9 +50,8 @@ def latex(leaderboard: Leaderboard) -> str:
     tables = [*_tables(board) for board in leaderboard.boards]
     if not tables:
         return f"% {escaped(leaderboard.why_empty)}\n"
-    between = (
-        "\\clearpage\n" if len(tables) > 2 else "\n"
-    )  # LaTeX can hold back only so many floats
+    # LaTeX can hold back only so many floats.
+    between = "\\clearpage\n" if len(tables) > 2 else "\n"
     return "% Needs \\usepackage{booktabs}\n" + between.join(tables)
 
 
@@ -60,12 +59,13 @@ def _tables(board: Board) -> list[str]:
     gap = "test_difference" if board.split == "valid" else "difference"
     shown = [column for column in columns(board) if column.name in (*SHOWN, gap)]
     letters = dict(zip(dict(flag_legend(board)), string.ascii_lowercase, strict=False))
+    labels = dict(zip(map(id, board.whole), short_labels(board.whole), strict=True))
     # The names get the width that the figures leave.
     name_width = max(0.2, 0.79 - 0.085 * len(shown))
     head = [
-        r"\begin{table}[tbp]",
+        r"\begin{table*}[tbp]",  # as wide as the page, also in a paper of two columns
         r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-        rf"\caption{{{_caption(board)}}}\smallskip",
+        rf"\caption{{{_caption(board, labels[id(board.reference)])}}}\smallskip",
         rf"\begin{{tabular}}{{@{{}}rp{{{name_width:.2f}\linewidth}}{'r' * len(shown)}@{{}}}}",
         r"\toprule",
         " & ".join(["", "Model", *map(_heading, shown)]) + r" \\",
@@ -75,7 +75,8 @@ def _tables(board: Board) -> list[str]:
     notes += [escaped(text, longest=None) for text in board.notes]
     pages: list[list[str]] = [[]]
     height = 0.0
-    for row, label in zip(board.rows, short_labels(board.rows), strict=True):
+    for row in board.rows:
+        label = labels[id(row)]
         lines = max(2, len(_printed(label)) / LINE_CHARACTERS)
         if (height := height + lines) > LINES_ON_A_PAGE:
             pages, height = [*pages, []], lines
@@ -83,15 +84,15 @@ def _tables(board: Board) -> list[str]:
     foot = [r"\bottomrule", r"\end{tabular}"]
     if notes:
         foot += [r"\par\smallskip\parbox{\linewidth}{\scriptsize", *notes, "}"]
-    return ["\n".join([*head, *page, *foot, "\\end{table}\n"]) for page in pages]
+    return ["\n".join([*head, *page, *foot, "\\end{table*}\n"]) for page in pages]
 
 
-def _caption(board: Board) -> str:
-    text = f"{escaped(board.title)}. {caption(board)}"
+def _caption(board: Board, reference: str) -> str:
+    text = f"{escaped(board.title)}. {escaped(caption(board), longest=500)}"
     if len(board.rows) > 1 or board.rows[0] is not board.reference:
         text += (
-            rf" Differences are from row {board.reference['rank']}, with 95\% intervals;"
-            r" $\approx$ marks one that includes 0."
+            rf" Differences are from row {board.reference['rank']} ({escaped(reference)}), with"
+            r" 95\% intervals; $\approx$ marks one that includes 0."
         )
     if seeds := sorted({row["seeds"] for row in board.rows} - {1}):
         counts = " or ".join(map(str, seeds))

@@ -34,16 +34,26 @@ function showDetails(row) {
   dialog.querySelector("div").replaceChildren(
     ...row.folders.map((folder) => copyable("folder", folder)),
     copyable("settings", row.overrides),
+    row.isRecipe ? "" : element("p", "", "This row builds on other runs, so its settings alone may not train it."),
     element("table", "", ...settings),
   );
   dialog.showModal();
 }
 
-/** `key=value` is a whole setting, with or without its group. A word may be any part of a row. */
+const UNITS = { k: 1e3, m: 1e6, g: 1e9, t: 1e12, p: 1e15 };
+
+/** A word may be any part of a row. In `key=a,b` or `key<5M`, a setting's group may be left out. */
 function matches(row, word) {
   if (word.startsWith("-")) return word === "-" || !matches(row, word.slice(1));
-  if (!/.=./.test(word)) return row.searched.includes(word) || row.pairs.some((pair) => word.endsWith("=") && pair.includes(word));
-  return row.pairs.some((pair) => pair === word || pair.endsWith(`.${word}`));
+  const [, key, sign, wanted] = word.match(/^([\w.]+)(!=|<=|>=|=|<|>)(.*)$/) ?? [];
+  if (!key) return row.searched.includes(word);
+  const values = row.named.filter(([name]) => name === key || name.endsWith(`.${key}`)).map(([, value]) => value);
+  if (!wanted) return values.length > 0;
+  const isListed = values.some((value) => value === wanted || wanted.split(",").includes(value));
+  if (sign === "=" || sign === "!=") return isListed === (sign === "=");
+  const limit = parseFloat(wanted) * (UNITS[wanted.at(-1)] ?? 1);
+  const direction = sign.startsWith("<") ? -1 : 1;
+  return values.map(parseFloat).some((value) => direction * (value - limit) > 0 || (sign.endsWith("=") && value === limit));
 }
 
 class Board {
@@ -67,7 +77,8 @@ class Board {
   connect(row, tr) {
     Object.assign(row, { tr, box: tr.querySelector("input") });
     const settings = Object.entries(row.settings);
-    row.pairs = settings.map(([key, value]) => `${key}=${value}`.toLowerCase());
+    const figures = [...tr.querySelectorAll("[data-column]")].map(({ dataset }) => [dataset.column, dataset.value]);
+    row.named = [...settings, ...figures].map(([key, value]) => [key, value.toLowerCase()]);
     const choices = settings.filter(([key]) => !key.includes(".")).map(([, value]) => value);
     const folders = row.folders.map((folder) => folder.split(/[/\\]/).at(-1));
     row.searched = [tr.cells[1].textContent, ...choices, ...folders].join(" ").toLowerCase();

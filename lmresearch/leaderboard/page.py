@@ -88,6 +88,7 @@ def _record(board: Board, row: Row, label: str) -> dict[str, Any]:
         "settings": settings,
         "overrides": "-m " * ("," in settings.get("seed", ""))
         + shlex.join(f"{k}={v}" for k, v in settings.items()),
+        "isRecipe": not (row.get("parent") or "parts" in row),
         "score": row[board.split]["bits_per_byte"],
         "parameters": row["parameters"],
         **{key: row.get(f"train_{key}") for key in ("tokens", "seconds", "flops")},

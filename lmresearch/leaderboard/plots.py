@@ -51,13 +51,16 @@ def plot(
 
     placed = [mark for mark in found.marks if mark.x is not ABSENT]
     is_numeric = all(type(mark.x) in (int, float) for mark in placed)
-    is_setting = any(x in row["settings"] for board in leaderboard.boards for row in board.rows)
+    is_setting = x == "seed" or any(
+        x in row["settings"] for board in leaderboard.boards for row in board.rows
+    )
     if is_numeric:
         across = _number_axis("x", [mark.x for mark in placed], x_scale, ticks_at_values=is_setting)
     else:
         across = _name_axis([spelled(m.x) for m in sorted(placed, key=_name_order)])
     up = _number_axis("y", [mark.y for mark in found.marks], y_scale, ticks_at_values=False)
-    across["title"], up["title"] = x_label or _title(x, split), y_label or _title(y, split)
+    across["title"] = one_line(x_label or _title(x, split))
+    up["title"] = one_line(y_label or _title(y, split))
     is_joined = is_numeric and (found.are_curves or is_setting or x in SIZES)
     spec = {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
@@ -65,7 +68,7 @@ def plot(
         "height": height * POINTS_PER_INCH,
         "config": charts.theme(FONT_SIZE),
         "data": {"values": _records(found, is_numeric, up["scale"]["type"] == "log")},
-        "layer": _layers(found, across, up, ", ".join(by), is_joined),
+        "layer": _layers(found, across, up, one_line(", ".join(by)), is_joined),
     }
     if output:
         charts.save(spec, output)

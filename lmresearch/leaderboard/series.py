@@ -1,13 +1,17 @@
 """What a figure shows: for each series, its points and their spread over seeds."""
 
+import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lmresearch.analysis.fairness import imbalance
+from lmresearch.corpus.finding import some_of
 from lmresearch.leaderboard.boards import Board, Leaderboard
 from lmresearch.leaderboard.curves import COSTS, Point, is_scaled, learning_curve
+from lmresearch.leaderboard.flags import FLAGS
 from lmresearch.leaderboard.labels import short_labels, spelled
 from lmresearch.leaderboard.rows import grouped, pooled, pooled_pairs, validation_bits
 from lmresearch.leaderboard.selection import ABSENT, ALIASES, Row, lookup, require_key
@@ -47,29 +51,53 @@ def drawing(leaderboard: Leaderboard, x: str, y: str, by: Sequence[str]) -> Draw
     for key in x, *by, *(() if is_logged_only else [y]):
         require_key([*board.rows for board in leaderboard.boards], key)
 
+    if "seed" in (x, *by) and any(r["seeds"] > 1 for b in leaderboard.boards for r in b.rows):
+        raise UserError("These rows are means over seeds. Rank them with pool_seeds=False.")
+
     members = _members(leaderboard.boards, by, is_row_by_row=found.are_curves and not by)
     places = grouped(members, lambda m: (m.series, found.are_curves or repr(_value(m.row, x))))
     best = [min(place, key=lambda member: validation_bits(member.row)) for place in places]
-    if beaten := len(members) - len(best):
+    each = [_marks(member, x, y, tag if found.are_curves else None) for member in best]
+    if not (placed := {m.series for marks in each for m in marks if m.x is not ABSENT}):
+        raise UserError(f"No run has both {x} and a finite number under {y}.")
+    # A level line among the points of its own series would only confuse. Ungrouped, one will do.
+    levels = [m for marks in each for m in marks if m.x is ABSENT and m.series not in placed]
+    levels = levels if by else levels[:1]
+    each = [[m for m in marks if m.x is not ABSENT or m in levels] for marks in each]
+    found.marks = [*marks for marks in each]
+
+    drawn = [member for member, marks in zip(best, each, strict=True) if marks]
+    beaten = sum(len(place) - 1 for place, marks in zip(places, each, strict=True) if marks)
+    if beaten:
         found.notes.append(
             f"Where rows share a place, the best on validation is drawn. That leaves out "
             f"{beaten} of {len(members)}; --by or --where tells them apart."
         )
-    each = [_marks(member, x, y, tag if found.are_curves else None) for member in best]
-    # A level line among the points of its own series would only confuse.
-    placed = {mark.series for marks in each for mark in marks if mark.x is not ABSENT}
-    each = [[m for m in marks if m.x is not ABSENT or m.series not in placed] for marks in each]
-    if not placed:
-        raise UserError(f"No run has both {x} and a finite number under {y}.")
-    if missing := each.count([]):
-        found.notes.append(f"{missing} of the rows lack {x} or a finite {y}, and are not drawn.")
-    if found.are_curves and any(is_scaled(m.board.seeds_of(m.row)[0], tag) for m in best):
+    if missing := len(members) - len(drawn) - beaten:
+        lacking = "a curve" if found.are_curves else x
+        found.notes.append(
+            f"{missing} of the rows lack {lacking} or a finite {y}, and are not drawn."
+        )
+    if found.are_curves and any(is_scaled(m.board.seeds_of(m.row)[0], tag) for m in drawn):
         found.notes.append(
             "Training validated on the start of the text only, so each curve is scaled to meet "
             "its run's score on the whole text. For exact curves, raise trainer.validation_tokens."
         )
-    found.marks = [*marks for marks in each]
+    found.notes += _caveats(drawn, f"{x} {y}")
     return found
+
+
+def _caveats(drawn: list[Member], axes: str) -> list[str]:
+    """What the board would say of these rows, as far as it bears on the figure."""
+    ignored = {"one-seed", "fitted", "zeros"}
+    ignored |= {"tokens"} if not re.search("perplexity|per_token", axes) else set()
+    ignored |= {"hardware"} if "seconds" not in axes else set()
+    notes = imbalance([member.row for member in drawn])
+    for flag in (flag for flag in FLAGS if flag not in ignored):
+        if flagged := [m for m in drawn if flag in m.row["flags"]]:
+            names = some_of([*dict.fromkeys(m.series or m.row["name"] for m in flagged)])
+            notes.append(f"{names}: {FLAGS[flag]}.")
+    return notes
 
 
 def _members(boards: list[Board], by: Sequence[str], is_row_by_row: bool) -> list[Member]:
@@ -86,7 +114,7 @@ def _members(boards: list[Board], by: Sequence[str], is_row_by_row: bool) -> lis
                 parts.append(label + f" (rank {row['rank']})" * (repeats[label] > 1))
             elif by:
                 values = [v for key in by if (v := _value(row, key)) is not ABSENT]
-                parts += [spelled(v) for v in values or [row["model"]] if parts != [v]]
+                parts += [spelled(v) for v in values or [f"none ({row['model']})"] if parts != [v]]
             members.append(Member(board, row, ", ".join(parts)))
     return members
 

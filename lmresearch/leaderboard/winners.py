@@ -1,20 +1,17 @@
 """The best row of each group, and whether the sweep that found it went far enough."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from lmresearch.leaderboard.rows import grouped, validation_bits
-from lmresearch.leaderboard.selection import ABSENT, Row, lookup
-from lmresearch.support.job import GROUPS
+from lmresearch.leaderboard.selection import Row, lookup
 
 HIGHEST = {"data.train_fraction": 1}  # beyond which no sweep can go
 
 
-def winners(rows: list[Row], columns: Sequence[str], diverged: Sequence[Any]) -> list[Row]:
-    """Each with `swept`: by setting, the values that its kind of model was tried with.
-
-    A run that `diverged` was tried too.
-    """
+def winners(rows: list[Row], columns: Sequence[str], tried: Sequence[Any]) -> list[Row]:
+    """Each with `swept`: by setting, the values that its model has among all that was `tried`."""
 
     def values(row: Row) -> list[str]:
         return [repr(lookup(row, column)) for column in columns]
@@ -22,29 +19,29 @@ def winners(rows: list[Row], columns: Sequence[str], diverged: Sequence[Any]) ->
     def group(row: Row) -> Hashable:
         return row["valid"]["text_sha256"], *values(row)  # only one text's scores compare
 
-    found = []
-    for members in grouped(rows, group):
-        best = min(members, key=validation_bits)
-        lost = [
-            run for run in diverged if _has_same_texts(run, best) and values(run) == values(best)
-        ]
-        found.append(best | {"swept": _swept(best, [*members, *lost])})
-    return found
+    by_values = defaultdict(list)
+    for run in filter(_has_settings, tried):
+        by_values[_texts(run), *values(run)].append(run["settings"])
+    best = [min(members, key=validation_bits) for members in grouped(rows, group)]
+    return [row | {"swept": _swept(row, by_values[_texts(row), *values(row)])} for row in best]
 
 
-def _has_same_texts(run: Mapping[str, Any], row: Row) -> bool:
-    is_whole = isinstance(run.get("settings"), dict) and isinstance(run.get("identity"), dict)
-    return is_whole and run["identity"].get("texts") == row["identity"]["texts"]
+def _has_settings(run: Mapping[str, Any]) -> bool:
+    return isinstance(run.get("settings"), dict) and isinstance(run.get("identity"), dict)
 
 
-def _swept(best: Row, tried: list[Row]) -> dict[str, list[Any]]:
-    """Another model or smoother has its own defaults, which are no sweep of the winner's."""
-    settings, every = best["settings"], [row["settings"] for row in tried]
-    alike = [other for other in every if all(other.get(g) == settings.get(g) for g in GROUPS)]
-    swept = {}
+def _texts(run: Mapping[str, Any]) -> str:
+    return str(run["identity"].get("texts"))
+
+
+def _swept(best: Row, tried: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Another model, tokenizer or optimizer has its own defaults, which are no sweep."""
+    settings, swept = best["settings"], {}
     for key in settings:
-        others = (other.get(key, ABSENT) for other in (every if key in GROUPS else alike))
-        values = {repr(value): value for value in others if value is not ABSENT}
+        group, dot, _ = key.partition(".")
+        shared = {group, "model", "tokenizer", "optimizer"} if dot else ()
+        alike = (other for other in tried if all(other.get(g) == settings.get(g) for g in shared))
+        values = {repr(other[key]): other[key] for other in alike if key in other}
         if len(values) > 1 and key not in best.get("unused_settings", ()):
             swept[key] = [*values.values()]
     return swept
@@ -60,12 +57,12 @@ def edge_notes(row: Row) -> list[str]:
         can_fall = value > (1 if isinstance(value, int) else 0)
         if value == numbers[0] and can_fall:
             edge, beyond = "lowest", "lower"
-        elif value == numbers[-1] and value != HIGHEST.get(key):
+        elif value == numbers[-1] and value != HIGHEST.get(key) and None not in values:  # no limit
             edge, beyond = "highest", "higher"
         else:
             continue
         notes.append(
-            f"Row {row['rank']} ({row['name']}) is at the edge of its sweep: {key}={value:g} is "
+            f"Row {row['rank']} ({row['model']}) is at the edge of its sweep: {key}={value:g} is "
             f"the {edge} value tried, and a {beyond} one may be better."
         )
     return notes

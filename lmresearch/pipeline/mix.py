@@ -19,7 +19,7 @@ from lmresearch.pipeline.source_code import code_hash
 from lmresearch.pipeline.train import record
 from lmresearch.runs.events import Events
 from lmresearch.runs.folder import FITTED, PASSAGES, is_finished, locked, writing
-from lmresearch.runs.naming import folder_of
+from lmresearch.runs.naming import claim, folder_of
 from lmresearch.runs.result import SPLITS
 from lmresearch.runs.run import Run
 from lmresearch.support.component import ComponentConfig
@@ -64,7 +64,7 @@ def mix(
     # Two runs of one identity may differ, as under a budget in seconds.
     identity["run"] = digest([identity["run"], sorted(r["valid"]["bits"] or 0 for r in results)])
     known = {key: results[0][key] for key in INHERITED} | {"identity": identity, "parent": None}
-    with locked(folder := folder_of(job, identity["run"])):
+    with locked(folder := claim(folder_of(job, identity["run"]), job)):
         if is_finished(folder):
             relabel(Run(folder), job)
         else:

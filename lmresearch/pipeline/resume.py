@@ -13,7 +13,7 @@ from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.train import Prepared, execute, prepare
 from lmresearch.runs.events import event_files
 from lmresearch.runs.folder import is_finished, locked
-from lmresearch.runs.naming import folder_of
+from lmresearch.runs.naming import claim, folder_of, typed_part
 from lmresearch.runs.result import SPLITS, Parent, training_texts
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
@@ -117,7 +117,8 @@ def _forked(run: Run, prepared: Prepared, changed: set[str]) -> Prepared:
     identity = identify(
         estimator, prepared.corpus, tokenized.tokenizer, tokenized.fingerprint, parent
     )
-    with locked(folder := folder_of(estimator.job, identity["run"])):
+    job = replace(estimator.job, origin=f"{typed_part(run.folder, run.job)}-fork".lstrip("-"))
+    with locked(folder := claim(folder_of(job, identity["run"]), job)):
         if not (folder / CHECKPOINT).exists():
             for file in event_files(run.folder)[-1:]:
                 shutil.copyfile(file, folder / file.name)

@@ -10,7 +10,7 @@ from lmresearch.support.files import cache_folder
 from lmresearch.support.job import Job
 
 HASH_LENGTH = 10
-LONGEST_NAME, LONGEST_PART = 160, 40
+LONGEST_NAME, LONGEST_PART = 160, 80
 
 
 def folder_of(job: Job, identity: str) -> Path:
@@ -19,7 +19,8 @@ def folder_of(job: Job, identity: str) -> Path:
     The hash alone tells runs apart, so a run keeps its folder if its settings are typed otherwise.
     """
     parts = [re.sub(r"[^A-Za-z0-9_.-]+", "_", part)[:LONGEST_PART] for part in _typed(job)]
-    name = "-".join([folder_prefix(job), *parts])[:LONGEST_NAME]
+    while len(name := "-".join([folder_prefix(job), *parts])) > LONGEST_NAME and parts:
+        parts.remove(max(parts, key=len))  # a swept number, or the seed, is seldom the longest
     return _existing(Path(job.output_dir).expanduser() / f"{name}-{identity[:HASH_LENGTH]}", job)
 
 
@@ -27,8 +28,14 @@ def folder_prefix(job: Job) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", job.title)
 
 
+def typed_part(folder: Path, job: Job) -> str:
+    """Of the name of this job's folder, what lies between the model and the hash."""
+    return folder.resolve().name.removeprefix(folder_prefix(job))[1 : -HASH_LENGTH - 1]
+
+
 def claim(folder: Path, job: Job) -> Path:
     """Make the folder, unless another job has just made one for the same run: then return that."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
     with FileLock(cache_folder() / "run-folders.lock"):
         (folder := _existing(folder, job)).mkdir(parents=True, exist_ok=True)
     return folder
@@ -45,8 +52,11 @@ def _typed(job: Job) -> list[str]:
     """The name, the experiment, and what the command line set. Choices come before numbers."""
     settings = job.shown_settings() | {"target_parameters": job.target_parameters, "seed": job.seed}
     keys = job.overridden - job.unused - {"data", "tokenizer", "model"}
-    experiment = None if job.experiment == job["model"].name else job.experiment
-    words, numbers = [job.name, experiment, job.init_from and "child"], []
+    origin = None if job.origin == job["model"].name else job.origin
+    words, numbers = (
+        [None if job.name == job.title else job.name, origin, job.init_from and "child"],
+        [],
+    )
     for key in (key for key in settings if key in keys):
         name, value = key.rpartition(".")[2], settings[key]
         if isinstance(value, str) or value is True:

@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 lazy from rich.cells import cell_len
@@ -14,7 +14,10 @@ from lmresearch.support.machine import process_rank
 
 LOG_EVERY_SECONDS = 10
 BAR_BYTES = 100_000_000
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+INCLUDES_ZERO = "≈"
+CONTROL = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(text: str, escape: Callable[[str], str] | None = None) -> str:
@@ -83,3 +86,8 @@ def compact(count: float) -> str:
         if count >= 1000**power * 0.9995:
             return f"{count / 1000**power:.3g}{unit}"
     return f"{count:.0f}"
+
+
+def interval_text(difference: Mapping[str, float], digits: int) -> str:
+    low, high = difference["low"], difference["high"]
+    return f"[{low:+.{digits}f}, {high:+.{digits}f}]" + f" {INCLUDES_ZERO}" * (low <= 0 <= high)

@@ -44,7 +44,7 @@ class Job(General):
 
     components: Mapping[str, ComponentConfig]
     overridden: frozenset[str] = field(default=frozenset(), compare=False)  # on the command line
-    experiment: str | None = field(default=None, compare=False)  # only names the run's folder
+    origin: str | None = field(default=None, compare=False)  # an experiment or a parent, in words
     unused: frozenset[str] = frozenset()  # settings that others leave without effect
     tokenizer_run: str | None = None  # whose fitted tokenizer this job takes, in place of fitting
 

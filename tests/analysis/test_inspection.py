@@ -99,3 +99,8 @@ def test_tokens_cannot_drive_the_terminal(run_of):
     for what in "vocabulary", "merges", "counts":
         done = cli("inspect", run_of("bpe").folder, what, "a\x1b[2J é")
         assert done.status == 0 and "\x1b" not in done.out
+
+
+@pytest.mark.parametrize(("typed", "token"), [("<eos>", "<eos>"), ("␣a", " a"), ("a", "a")])
+def test_next_takes_a_token_as_it_is_printed(run_of, typed, token):
+    assert counts(run_of("bpe"), "The", typed)[0]["next"][0]["token"] == token

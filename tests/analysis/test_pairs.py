@@ -19,13 +19,13 @@ def test_the_overall_figure_is_the_mean_over_paradigms_and_a_tie_counts_a_half(r
     blimp(tmp_path / "a.jsonl", [RIGHT] * 3 + [WRONG], UID="a", linguistics_term="order")
     blimp(tmp_path / "b.jsonl", [TIED], UID="b", linguistics_term="order")
     blimp(tmp_path / "c.jsonl", [RIGHT])
-    (tmp_path / "README.md").write_text("Not a table.")
+    (tmp_path / "README.md").write_bytes(b"Caf\xe9, and not a table.")
     done = cli("pairs", run_of("word").folder, tmp_path, tmp_path / "c.jsonl", "--json")
     (found,) = records(done)
     assert (found["accuracy"], found["pairs"], found["ties"]) == (0.75, 6, 1)
     assert {k: v["accuracy"] for k, v in found["groups"].items()} == {"c": 1, "order": 0.625}
-    assert [*found["paradigms"]] == ["c", "a", "b"] and "Skipped README.md" in done.err
-    assert found["groups"]["c"]["low"] < 0.7
+    assert [*found["paradigms"]] == ["a", "b", "c"] and "Skipped README.md" in done.err
+    assert found["groups"]["c"]["low"] == pytest.approx(0.2065, abs=1e-4)  # Wilson's, for 1 of 1
     assert "75.0%" in cli("pairs", run_of("word").folder, tmp_path).out.splitlines()[-1]
 
 
@@ -56,3 +56,10 @@ def test_bad_files_are_named(run_of, tmp_path, text, message):
     (tmp_path / "p.jsonl").write_text(text)
     done = cli("pairs", run_of("word").folder, tmp_path / "p.jsonl")
     assert done.status == 1 and message in done.err
+
+
+def test_files_of_one_name_stay_apart(run_of, tmp_path):
+    for folder, sentences in ("en", [RIGHT]), ("de", [WRONG] * 3):
+        (tmp_path / folder).mkdir()
+        blimp(tmp_path / folder / "a.jsonl", sentences)
+    assert pairs(run_of("word"), [tmp_path / "en", tmp_path / "de"])["accuracy"] == 0.5

@@ -62,7 +62,13 @@ def test_rows_are_told_apart_filtered_and_sorted(page):
     for _ in "up", "down":
         page.get_by_role("button", name="FLOPs").click()
         assert [bool(text) for text in column(page, "FLOPs")] == [True] * 2 + [False] * 48
-    for query, count in [("order=1", 1), ("model.order=3 -add_k", 1), ("GRU", 1), ("zzz", 0)]:
+    for query, count in [
+        ("order=1", 1),
+        ("model.order=3 -add_k", 1),
+        ("GRU", 1),
+        ("order=1,10 parameters<0.5k", 1),
+        ("zzz", 0),
+    ]:
         page.get_by_role("searchbox").fill(query)
         expect(page.locator(ROWS)).to_have_count(count)
     expect(page.get_by_text("No row matches")).to_be_visible()

@@ -7,6 +7,7 @@ from helpers import cli, curves, rows
 
 import lmresearch
 from lmresearch.leaderboard import plot, rank
+from lmresearch.leaderboard.curves import learning_curve
 
 
 def marks(runs, x, y=None, by=(), **filters):
@@ -75,3 +76,24 @@ def test_each_format_is_written_and_names_stay_text(runs, tmp_path):
 def test_mistakes_write_nothing(runs, tmp_path, options, message):
     done = cli("plot", runs, *options.split(), "--output", tmp_path / "figure.svg")
     assert done.status == 1 and message in done.err and not [*tmp_path.iterdir()]
+
+
+def test_seeds_are_drawn_apart_when_asked_and_flags_are_passed_on(runs, tmp_path):
+    output = "--output", tmp_path / "figure.svg"
+    assert (
+        cli("plot", runs, "--x", "tokens", "--by", "seed", "--where", "model=rnn", *output).status
+        == 0
+    )
+    assert {"0", "1", "2"} <= {*ElementTree.parse(output[1]).getroot().itertext()}
+    done = cli(
+        "plot", runs, "--x", "tokenizer", "--y", "perplexity", "--x-label", "\x1b\uffff", *output
+    )
+    assert done.status == 0 and "perplexities cannot be compared" in done.err
+
+
+def test_a_seed_that_stops_early_does_not_cut_the_curve(runs, monkeypatch):
+    board = rank([runs], where="model=rnn").boards[0]
+    seeds = board.seeds_of(board.rows[0])
+    whole = learning_curve(seeds)
+    monkeypatch.setitem(seeds[0].result, "steps", 10)
+    assert len(learning_curve(seeds)) == len(whole) == 4

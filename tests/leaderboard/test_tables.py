@@ -165,3 +165,30 @@ def test_latex_compiles_whatever_is_in_a_name(runs, tmp_path):
     command = "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
     assert done.returncode == 0 and "too large" not in done.stdout, done.stdout
+
+
+def test_where_takes_numbers_as_the_table_shows_them(runs):
+    def models(condition):
+        return {row["model"] for row in rows(runs, "--where", condition)}
+
+    assert models("flops>1M") == models("flops>1,000,000") == {"rnn", "gru"}
+    assert models("flops>4M") == {"gru"} and not models("unknown>50%")
+    assert "is a number" in cli("leaderboard", runs, "--where", "flops>many").err
+    assert "Did you mean optimizer.lr" in cli("leaderboard", runs, "--sort", "lr").err
+
+
+def test_a_condition_on_the_seed_chooses_runs_before_they_are_pooled(runs):
+    (row,) = rows(runs, "--where", "seed!=0")
+    assert [lmresearch.load(run).result["seed"] for run in row["runs"]] == [1, 2]
+    best = rows(runs, "--best-per", "seed", "--where", "model=rnn")
+    assert sorted(row["seed"] for row in best) == [0, 1, 2]
+
+
+def test_a_value_that_where_hides_was_still_tried(sweep):
+    folder = sweep("optimizer.lr", {0.1: 2, 0.2: 1, 0.4: 3})
+    assert not rank([folder], where="optimizer.lr<0.3", best_per="model").boards[0].notes
+
+
+def test_a_filtered_latex_table_names_its_filter_reference_and_settings(runs):
+    table = cli("leaderboard", runs, "--where", "smoothing=mle", "--format", "latex").out
+    assert "where smoothing=mle" in table and "row 1 (ngram" in table and " mle " in table
