@@ -1,9 +1,38 @@
 """Muon's orthogonalisation (Jordan et al. 2024)."""
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor
 
 COEFFICIENTS = 3.4445, -4.7750, 2.0315
+
+
+def orthogonalised_stacks(
+    stacks: list[Tensor], iterations: int, dtype: torch.dtype
+) -> list[Tensor]:
+    """`orthogonalised` for each of several (count, height, width), computed in `dtype`."""
+    if stacks[0].is_cpu:
+        return [orthogonalised(x.to(dtype), iterations).to(x.dtype) for x in stacks]
+    return in_few_batches(stacks, iterations, dtype)
+
+
+def in_few_batches(stacks: list[Tensor], iterations: int, dtype: torch.dtype) -> list[Tensor]:
+    """For a GPU, where a launch costs more than some padding. Columns of zeros change nothing."""
+    results = [torch.empty_like(x) for x in stacks]
+    by_height = defaultdict(list)
+    for x, result in zip(stacks, results, strict=True):
+        pair = (x.mT, result.mT) if x.shape[1] > x.shape[2] else (x, result)
+        by_height[pair[0].shape[1]].append(pair)
+    for height, pairs in by_height.items():
+        counts, width = [len(x) for x, _ in pairs], max(x.shape[2] for x, _ in pairs)
+        batch = stacks[0].new_zeros((sum(counts), height, width), dtype=dtype)
+        for part, (x, _) in zip(batch.split(counts), pairs, strict=True):
+            part[:, :, : x.shape[2]].copy_(x)
+        parts = orthogonalised(batch, iterations).split(counts)
+        for part, (_, result) in zip(parts, pairs, strict=True):
+            result.copy_(part[:, :, : result.shape[2]])
+    return results
 
 
 def orthogonalised(x: Tensor, iterations: int) -> Tensor:

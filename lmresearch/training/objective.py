@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lmresearch.models.neural import Network, State
 from lmresearch.models.neural.auxiliary import Reports, collecting
+from lmresearch.models.neural.fast.products import Linear, weights_cast_at_once
 from lmresearch.models.neural.head import log_probabilities
 from lmresearch.models.neural.spans import PADDING
 
@@ -12,8 +13,11 @@ from lmresearch.models.neural.spans import PADDING
 class Objective(nn.Module):
     """A module, so that `DistributedDataParallel` can wrap it."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, casts_at_once: bool = False) -> None:
+        """With `casts_at_once`, the linear layers' weights go to bf16 together."""
         super().__init__()
+        layers = (layer for layer in network.body.modules() if type(layer) is Linear)
+        self._cast_layers = [*layers] if casts_at_once else []
         self.network, self.scalars = network, Reports().scalars
 
     def forward(
@@ -25,7 +29,8 @@ class Objective(nn.Module):
         """
         head, targets = self.network.head, targets.flatten()
         with collecting(reports := Reports(scalars=self.scalars)):
-            hidden, state = self.network.body(inputs, state)
+            with weights_cast_at_once(self._cast_layers, torch.bfloat16):
+                hidden, state = self.network.body(inputs, state)
             hidden = hidden.flatten(0, 1)
             loss = head.loss(hidden, targets)
         nats = loss.detach() if head.is_exact else loss.new_zeros(())

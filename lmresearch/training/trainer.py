@@ -84,7 +84,7 @@ class Trainer:
         self.eval_model = NeuralModel(
             averaged, by_line, windows, distributed.shard, distributed.all_reduce
         )
-        self.objective = Objective(network)
+        self.objective = Objective(network, casts_at_once=self._is_bound_by_launches())
         self.model: Any = self.objective  # or the wrapper that averages gradients over processes
         self.best_token_bits = np.zeros(0)  # on the validation text, to save scoring it again
 
@@ -117,6 +117,11 @@ class Trainer:
         # The schedule may follow this time, so all processes take the same.
         (seconds,) = distributed.all_reduce_max(time.perf_counter() - began)
         self.progress.seconds = self.progress.logged_seconds = seconds
+
+    def _is_bound_by_launches(self) -> bool:
+        """The compiler fuses casts itself, and several processes want each gradient early."""
+        is_eager_and_alone = not self.settings.compile and process_count() == 1
+        return self.use_bf16 and self.device.type == "cuda" and is_eager_and_alone
 
     def _choose_sparse_gradients(self, optimizers: list[Built]) -> None:
         """Sparse gradients make the host wait for a GPU, and NCCL and the compiler refuse them."""

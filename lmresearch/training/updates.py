@@ -14,7 +14,7 @@ from torch.optim.adam import adam
 
 from lmresearch.models.neural.fast.foreach import add_all, lerp_all, multiply_all
 from lmresearch.training.gradients import TouchedRows
-from lmresearch.training.newton_schulz import orthogonalised
+from lmresearch.training.newton_schulz import orthogonalised_stacks
 
 Group = dict[str, Any]
 Moments = dict[str, Tensor]
@@ -162,7 +162,8 @@ class MuonUpdate(UpdateRule):
             multiply_all(weights, 1 - lr * group["weight_decay"])
         for weight, grad in zip(weights, grads, strict=True):
             by_shape[weight.shape].append((weight, grad))
-        for (height, width), pairs in by_shape.items():
-            alike, directions = zip(*pairs, strict=True)
-            steps = orthogonalised(torch.stack(directions).to(self.dtype), group["iterations"])
-            add_all(alike, steps.to(alike[0].dtype).unbind(), -lr * max(1, height / width) ** 0.5)
+        stacks = [torch.stack([grad for _, grad in pairs]) for pairs in by_shape.values()]
+        steps = orthogonalised_stacks(stacks, group["iterations"], self.dtype)
+        for ((height, width), pairs), step in zip(by_shape.items(), steps, strict=True):
+            alike = [weight for weight, _ in pairs]
+            add_all(alike, step.unbind(), -lr * max(1, height / width) ** 0.5)

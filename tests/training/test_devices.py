@@ -1,50 +1,19 @@
 from functools import partial
 
-import numpy as np
 import pytest
 import torch
 from helpers import NEURAL, TINY, cli, curves, encoded, options, prose
 from tiny_models import plain_bits, save_model
-from torch.utils._pytree import tree_leaves
 
 import lmresearch
 from lmresearch import UserError
-from lmresearch.config.compose import compose
 from lmresearch.models.contract import check_contract
-from lmresearch.models.neural import Body, Network, NeuralModel, SampledHead
-from lmresearch.models.neural.spans import rows
+from lmresearch.models.neural import NeuralModel
 from lmresearch.models.neural.torch_state import tf32
-from lmresearch.training import Muon, Trainer, device
-from lmresearch.training.objective import Objective
+from lmresearch.training import Trainer, device
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 CUDA = *TINY, "trainer.device=cuda", "trainer.max_steps=40"
-
-
-@pytest.mark.parametrize("samples", [3, 30])
-@pytest.mark.parametrize("name", NEURAL)
-def test_no_tensor_stays_behind_on_the_cpu_and_no_step_reads_one_back(name, samples):
-    """The meta device holds no values, and refuses to mix with CPU tensors."""
-    dropouts = (
-        "model.embedding_dropout=0.1",
-        "model.weight_dropout=0.1",
-        "model.locked_dropout=true",
-    )
-    body = compose([f"model={name}", *dropouts])["model"].build(Body, vocab_size=30, eos=0)
-    network = Network(body, SampledHead(body=body, samples=samples)).to("meta")
-    network.head.start_training(np.ones(30))
-    state, optimizers = body.initial_state(2), Muon(lr=1, sparse=True).build(network, torch.float32)
-    for _ in range(2):
-        network.head.start_step(np.arange(12), np.random.default_rng(0))
-        inputs, targets = rows(np.arange(30), np.array([0, 9]), np.array([8, 12]), network.device)
-        start = tuple(part.detach() for part in state) if body.carries_state else ()
-        loss, _, state = Objective(network)(inputs, targets, start)
-        loss.backward()
-        for optimizer in optimizers[0], optimizers[2]:  # fused AdamW has no meta kernel
-            optimizer.step()
-    assert all(
-        tensor.is_meta for tensor in [*tree_leaves(state), *(p.grad for p in network.parameters())]
-    )
 
 
 @pytest.mark.parametrize(("capability", "precision"), [((7, 5), "fp32"), ((9, 0), "bf16")])

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from lmresearch.models.neural.body import State
 from lmresearch.models.neural.fast.attention import causal_attention
 from lmresearch.models.neural.fast.products import Linear
+from lmresearch.models.neural.fast.rotary import rotary_table, rotated
 
 ROTARY_BASE = 10_000
 
@@ -19,15 +20,14 @@ class Attention(nn.Module):
         self.qkv, self.out = Linear(width, 3 * width, bias=False), Linear(width, width, bias=False)
         pairs = width // heads // 2
         angles = torch.arange(context)[:, None] * ROTARY_BASE ** -(torch.arange(pairs) / pairs)
-        angles = torch.stack([angles, angles, 0 * angles], dim=1)[:, :, None]  # values stay as is
-        self.rotary = nn.Buffer(torch.stack([angles.cos(), angles.sin()], -1), persistent=False)
+        self.rotary = nn.Buffer(rotary_table(angles), persistent=False)
 
     def forward(self, x: Tensor, past: State) -> tuple[Tensor, State]:
         """From (batch, time, width) to the same shape. The state is the keys and values so far."""
         (batch, time, width), seen = x.shape, past[0].shape[2] if past else 0
-        qkv = torch.view_as_complex(self.qkv(x).view(batch, time, 3, self.heads, -1, 2).float())
-        rotated = torch.view_as_real(qkv * torch.view_as_complex(self.rotary[seen : seen + time]))
-        q, k, v = (part.transpose(1, 2) for part in rotated.flatten(-2).unbind(2))
+        qkv = self.qkv(x).view(batch, time, 3, self.heads, -1, 2)
+        parts = rotated(qkv, self.rotary[:, seen : seen + time])
+        q, k, v = (part.flatten(-2).transpose(1, 2) for part in parts)
         if past:
             k, v = torch.cat([past[0], k], dim=2), torch.cat([past[1], v], dim=2)
         return self.out(self.attend(q, k, v).transpose(1, 2).reshape(batch, time, width)), (k, v)

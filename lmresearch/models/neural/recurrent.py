@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lmresearch.models.neural.body import ONE_PASS, Body, State, Windows
 from lmresearch.models.neural.fast.dropout import dropout
-from lmresearch.models.neural.fast.recurrence import recurrent_layer
+from lmresearch.models.neural.fast.recurrence import CELLS, recurrent_layer
 from lmresearch.support.settings import Rate
 
 
@@ -32,7 +32,7 @@ class Cell(Body):
 class Recurrent(Body):
     """Layers of one of PyTorch's fused cells, with the dropouts of Merity et al. (2017)."""
 
-    cell: ClassVar[type[nn.RNNBase]]
+    mode: ClassVar[str]  # a key of `CELLS`
     state_parts: ClassVar[int] = 1
 
     locked_dropout: bool = False  # one mask for all time steps
@@ -45,7 +45,9 @@ class Recurrent(Body):
 
     def build(self) -> None:
         sizes = [self.input_size] + [self.width] * (self.layers - 1)
-        self.cells = nn.ModuleList(self.cell(size, self.width) for size in sizes)  # type: ignore
+        # Only the cells' weights are kept, since torch.compile refuses to trace their modules.
+        cells = (CELLS[self.mode](size, self.width) for size in sizes)
+        self.cells = nn.ModuleList(nn.ParameterDict([*c.named_parameters()]) for c in cells)
 
     def initial_state(self, batch: int) -> State:
         zeros = self.embedding.weight.new_zeros(1, batch, self.width)
@@ -63,10 +65,12 @@ class Recurrent(Body):
     def run_layer(self, cell: Any, x: Tensor, state: State) -> State:
         """The outputs, then the parts of the final state."""
         dtype = x.dtype if x.is_cpu else self.embedding.weight.dtype  # cuDNN uses TF32
-        weights = [weight.to(dtype) for weight in cell.parameters()]
+        weights = [weight.to(dtype) for weight in cell.values()]
         weights[1] = dropout(weights[1], self.weight_dropout * self.training)
         with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
-            return recurrent_layer(x.to(dtype), [part.to(dtype) for part in state], cell, weights)
+            return recurrent_layer(
+                x.to(dtype), [part.to(dtype) for part in state], self.mode, weights
+            )
 
     def mask_shape(self, x: Tensor) -> tuple[int, ...] | None:
         return (1, *x.shape[1:]) if self.locked_dropout else None
@@ -75,16 +79,16 @@ class Recurrent(Body):
 class Elman(Recurrent):
     """Elman (1990): h = tanh(W x + V h + b)."""
 
-    cell = nn.RNN
+    mode = "rnn_tanh"
 
 
 class GRU(Recurrent):
     """Cho et al. (2014): gates decide how much of h to read and how much to replace."""
 
-    cell = nn.GRU
+    mode = "gru"
 
 
 class LSTM(Recurrent):
     """Hochreiter and Schmidhuber (1997): a gated memory c beside h."""
 
-    cell, state_parts = nn.LSTM, 2
+    mode, state_parts = "lstm", 2

@@ -1,5 +1,7 @@
 """A head that trains on a sample of the vocabulary, so that a step's cost ignores its size."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from lmresearch.models.neural.spans import sent
 from lmresearch.support.settings import Count
 
 FLATTENING = 0.75  # the power of the counts, so that rare words are drawn more often
+HEADROOM = 1.25
 SIZE_UNIT = 64  # the kept words are padded to a multiple of this, so that products have few shapes
 
 
@@ -26,6 +29,7 @@ class SampledHead(Head):
     def __post_init__(self, body: Body) -> None:
         super().__post_init__(body)
         self.words: Tensor | None = None  # kept for this step, in order; None: all of them
+        self._size_on_gpu = 0
 
     @property
     def is_exact(self) -> bool:
@@ -63,10 +67,18 @@ class SampledHead(Head):
         drawn = np.searchsorted(self.cumulative_chance[:-1], points, "right")
         words = np.union1d(drawn, targets)
         left_out = self._chance_left_out(words, len(targets))
-        padding = 0, -len(words) % SIZE_UNIT
+        padding = 0, self._padded_size(len(words)) - len(words)
         correction = np.pad(-np.log1p(-left_out), padding, constant_values=-np.inf)
         self.words = sent(np.pad(words, padding, "edge"), self.bias.device)
         self.correction = sent(correction.astype(np.float32), self.bias.device)
+
+    def _padded_size(self, words: int) -> int:
+        """On a GPU it stays the same from step to step, unless a step outgrows its headroom."""
+        if self.bias.is_cpu:
+            return words + -words % SIZE_UNIT
+        if words > self._size_on_gpu:
+            self._size_on_gpu = math.ceil(HEADROOM * words / SIZE_UNIT) * SIZE_UNIT
+        return self._size_on_gpu
 
     def loss(self, hidden: Tensor, targets: Tensor) -> Tensor:
         if self.words is None:

@@ -12,12 +12,12 @@ def rows(
 ) -> Tensor:
     """(inputs, targets) with a row for each span of targets. The stream is read as a circle."""
     positions = starts[:, None] + np.arange(-1, max(1, (ends - starts).max()))
-    real, positions = sent(positions < ends[:, None], device), positions % len(tokens)
+    real, positions = positions[:, 1:] < ends[:, None], positions % len(tokens)
     if isinstance(tokens, Tensor):
         window = tokens[sent(positions, device)].long()
-    else:
-        window = sent(tokens[positions].astype(np.int64), device)
-    return torch.stack([window[:, :-1], window.where(real, PADDING)[:, 1:]])
+        return torch.stack([window[:, :-1], window[:, 1:].where(sent(real, device), PADDING)])
+    ids = tokens[positions].astype(np.int64)
+    return sent(np.stack([ids[:, :-1], np.where(real, ids[:, 1:], PADDING)]), device)
 
 
 def sent(array: np.ndarray, device: torch.device) -> Tensor:

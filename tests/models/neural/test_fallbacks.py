@@ -50,7 +50,7 @@ def test_a_recurrent_layer_and_its_fallback_have_the_same_gradients(kind):
     state = [*torch.randn(1 + (kind is torch.nn.LSTM), 1, 3, 7)]
 
     def gradients(layer):
-        outputs = layer(x, state, cell, [2 * weight for weight in cell.parameters()])
+        outputs = layer(x, state, cell.mode.lower(), [2 * weight for weight in cell.parameters()])
         return torch.autograd.grad(sum(y.square().sum() for y in outputs), [*cell.parameters()])
 
     fast, plain = recurrence.recurrent_layer.__wrapped__, recurrence._through_the_module

@@ -16,7 +16,7 @@ from lmresearch.models.neural import (
 from lmresearch.models.neural.fast import products, softmax
 from lmresearch.models.neural.fast.attention import causal_attention
 from lmresearch.models.neural.fast.dropout import dropout
-from lmresearch.models.neural.fast.recurrence import recurrent_layer
+from lmresearch.models.neural.fast.recurrence import CELLS, recurrent_layer
 
 WORDS = {"vocab_size": 50, "eos": 0, "width": 16}
 
@@ -46,7 +46,9 @@ def test_the_ffnn_sees_the_order_of_its_last_tokens_only():
 def test_recurrent_bodies_match_pytorchs_modules_and_carry_their_state(kind):
     body, tokens = kind(**WORDS, layers=2).eval(), torch.randint(50, (3, 10))
     expected = body.embedding(tokens.T)
-    for cell in body.cells:
+    for weights in body.cells:
+        cell = CELLS[body.mode](16, 16)
+        cell.load_state_dict(weights.state_dict())
         expected = cell(expected)[0]
     first, state = body(tokens[:, :4], body.initial_state(3))
     torch.testing.assert_close(
@@ -124,7 +126,7 @@ def test_tying_shares_the_embeddings():
 def test_the_elman_layer_has_pytorchs_gradients():
     cell, x, start = torch.nn.RNN(5, 7), torch.randn(6, 3, 5), torch.randn(1, 3, 7)
     inputs = [x.requires_grad_(), start.requires_grad_(), *cell.parameters()]
-    ours, theirs = recurrent_layer(x, [start], cell, inputs[2:]), cell(x, start)
+    ours, theirs = recurrent_layer(x, [start], "rnn_tanh", inputs[2:]), cell(x, start)
     weights = [torch.randn_like(output) for output in theirs]
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs, weights) for y in (ours, theirs)))

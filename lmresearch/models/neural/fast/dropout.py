@@ -10,7 +10,7 @@ def dropout(x: Tensor, rate: float, shape: tuple[int, ...] | None = None) -> Ten
     if not rate:
         return x
     size = torch.Size(shape or x.shape)
-    if not x.is_cpu:
+    if not x.is_cpu or torch.compiler.is_compiling():
         return x * F.dropout(x.new_ones(size), rate) if shape else F.dropout(x, rate)
     # The CPU generator is serial and slow, so each draw is cut into four 16-bit numbers.
     draws = torch.empty(size.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)

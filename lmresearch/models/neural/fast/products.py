@@ -1,5 +1,7 @@
 """Matrix products through oneDNN, where it is faster. Elsewhere they are PyTorch's own."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -77,5 +79,22 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 class Linear(nn.Linear):
     """`nn.Linear`, faster on the CPU."""
 
+    cast_weight: Tensor | None = None  # inside `weights_cast_at_once`
+
     def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+        return linear(x, self.weight if self.cast_weight is None else self.cast_weight, self.bias)
+
+
+@contextmanager
+def weights_cast_at_once(layers: Sequence[Linear], dtype: torch.dtype) -> Iterator[None]:
+    """Autocast launches a kernel for each weight and each gradient. This takes four for all."""
+    weights = [layer.weight for layer in layers]
+    if weights:
+        flat = torch.cat([weight.flatten() for weight in weights]).to(dtype)
+        for layer, part in zip(layers, flat.split([w.numel() for w in weights]), strict=True):
+            layer.cast_weight = part.view_as(layer.weight)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.cast_weight = None

@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from lmresearch.models.neural.fast.products import compute_dtype, product, weight_gradient
 
 CPU_LOGITS, GPU_LOGITS = 1 << 23, 1 << 28  # in a chunk
-MIN_ROWS = 128
+MIN_ROWS, GPU_ALIGNMENT = 128, 64
 TILE_LOGITS, TILE_WORDS = 1 << 20, 1 << 10
 SAFE_LOG = 60  # fp32 reaches from e^-87 to e^88
 LN_2 = math.log(2)
@@ -72,9 +73,9 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
         parts = -(-len(hidden) // chunk_rows(weight))
-        matrix, offset = weight.to(hidden.dtype), bias.to(hidden.dtype)
-        real, targets = targets >= 0, targets.clamp(min=0)
-        grad_hidden, chosen, grad_weight, grad_bias = [], [], None, torch.zeros_like(bias)
+        matrix, offset = _aligned(weight.to(hidden.dtype), bias.to(hidden.dtype))
+        real, targets = (targets >= 0).to(hidden.dtype)[:, None], targets.clamp(min=0)
+        grad_hidden, chosen, grad_weight, grad_bias = [], [], None, None
         for h, target, counts in zip(
             *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
         ):
@@ -83,17 +84,29 @@ class _Loss(torch.autograd.Function):
             at = torch.arange(len(p), device=p.device), target  # scatter_ would copy bf16 logits
             chosen.append(p[at])
             p[at] = chosen[-1] - 1
-            if not (counts.is_cpu and counts.all()):
-                p *= counts[:, None].to(p.dtype)
-            grad_hidden.append(product(p, matrix.T))
-            grad_bias += p.sum(0)
-            grad_weight = weight_gradient(p, h, grad_weight)
-        assert grad_weight is not None
-        ctx.gradients = torch.cat(grad_hidden), grad_weight.to(weight.dtype).contiguous(), grad_bias
-        likelihood = torch.cat(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
-        return -(likelihood.log() * real).sum()
+            # Padding is masked in the small factors, which spares a pass over the logits.
+            grad_hidden.append(product(p, matrix.T).mul_(counts))
+            grad_weight = weight_gradient(p, h * counts, grad_weight)
+            own = (counts.T @ p)[0].to(bias.dtype)
+            grad_bias = own if grad_bias is None else grad_bias + own
+        assert grad_weight is not None and grad_bias is not None
+        grad_weight = grad_weight[: len(weight)].to(weight.dtype).contiguous()
+        ctx.gradients = _joined(grad_hidden), grad_weight, grad_bias[: len(weight)]
+        likelihood = _joined(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
+        return -(likelihood.log() * real[:, 0]).sum()
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None
         return *(gradient.mul_(scale) for gradient in gradients), None
+
+
+def _aligned(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    """A GPU's fast products need aligned sizes, so it gets some more words, of probability 0."""
+    if weight.is_cpu or not (more := -len(weight) % GPU_ALIGNMENT):
+        return weight, bias
+    return F.pad(weight, (0, 0, 0, more)), F.pad(bias, (0, more), value=-math.inf)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts) if parts[1:] else parts[0]
