@@ -1,9 +1,15 @@
+import functools
+import io
 import os
+import pickle
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from helpers import prose
 from hypothesis import settings
+from omegaconf import OmegaConf
+from omegaconf.grammar_parser import parse
 
 import lmresearch
 
@@ -17,6 +23,22 @@ CORPORA = Path(os.environ.get("LMRESEARCH_DATA") or Path(__file__).parents[2] / 
 def private_folders(tmp_path_factory):
     os.environ["LMRESEARCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["LMRESEARCH_DATA"] = str(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def configs_parsed_once():
+    """Parsing the same YAML and interpolations is a fifth of a tiny job, and there are many."""
+    load = OmegaConf.load
+    pickled = functools.cache(lambda text: pickle.dumps(load(io.StringIO(text))))
+
+    def load_again(file):
+        return pickle.loads(pickled(file.read())) if hasattr(file, "read") else load(file)
+
+    with (
+        patch.object(OmegaConf, "load", load_again),
+        patch("omegaconf.base.parse", functools.cache(parse)),
+    ):
+        yield
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 import contextlib
 import io
 import json
-import os
 import random
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -19,6 +17,7 @@ from lmresearch.cli import main
 from lmresearch.config.resolve import CONFIGS
 from lmresearch.corpus import Text
 from lmresearch.evaluation import HeldOut, Residual
+from lmresearch.pipeline.worker import Worker
 from lmresearch.runs.folder import checksums, read_result
 from lmresearch.support.files import write_json
 
@@ -73,16 +72,16 @@ def held_out(tokenizer, train, text):
 
 
 def cli(*arguments, stdin=""):
-    """Run a command in this process, which spares importing torch again."""
+    """Run a command in this process, a sweep's jobs too, which spares importing torch again."""
     out, err, status = io.StringIO(), io.StringIO(), 0
     handler = signal.getsignal(signal.SIGTERM)
     with (
         mock.patch.object(sys, "argv", ["lmresearch", *map(str, arguments)]),
         mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()))),
         mock.patch.object(sys, "unraisablehook"),
+        mock.patch.object(Worker, "call", lambda _, function, *given: function(*given)),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
-        _standard_error_of_children(err),
     ):
         try:
             main()
@@ -90,20 +89,6 @@ def cli(*arguments, stdin=""):
             status = stop.code or 0
     signal.signal(signal.SIGTERM, handler)
     return SimpleNamespace(status=status, out=out.getvalue(), err=err.getvalue())
-
-
-@contextlib.contextmanager
-def _standard_error_of_children(stream):
-    saved = os.dup(2)
-    with tempfile.TemporaryFile("w+", errors="replace") as file:
-        os.dup2(file.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(saved, 2)
-            os.close(saved)
-        file.seek(0)
-        stream.write(file.read())
 
 
 def trained(*arguments, trust=()):

@@ -38,7 +38,7 @@ def slow_model(name, settings, tokens, order, size, across_lines):
         def below(word):
             return p(word, history[1:]) if history else 1 / size
 
-        if name == "add_k":
+        if name in ("add_k", "add_one"):
             whole = n == order - 1 or (history[0] == EOS and not across_lines)
             return (c + settings["k"]) / (total + settings["k"] * size) if whole else 1 / size
         if not total:

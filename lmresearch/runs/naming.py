@@ -7,9 +7,10 @@ from pathlib import Path
 lazy from filelock import FileLock
 
 from lmresearch.support.files import cache_folder
-from lmresearch.support.job import Job
+from lmresearch.support.job import FOLDERS_OR_NAMES, GROUPS, PATHS, Job
 
 HASH_LENGTH = 10
+SPEAK_FOR_THEMSELVES = *GROUPS, *PATHS, *FOLDERS_OR_NAMES  # other values get their key too
 LONGEST_NAME, LONGEST_PART = 160, 80
 
 
@@ -59,9 +60,9 @@ def _typed(job: Job) -> list[str]:
     )
     for key in (key for key in settings if key in keys):
         name, value = key.rpartition(".")[2], settings[key]
-        if isinstance(value, str) or value is True:
+        if (value and key in SPEAK_FOR_THEMSELVES) or value is True:
             words.append(name if value is True else value)
         else:
-            shown = f"{value:g}" if isinstance(value, float) else json.dumps(value).strip("[]")
+            shown = f"{value:g}" if isinstance(value, float) else json.dumps(value).strip('[]"')
             numbers.append(name + "_" * (not shown[:1].isdigit()) + shown)
     return [*filter(None, words), *numbers]

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import torch
+from forked import run_side_by_side
 from helpers import TINY, curves
 from safetensors.torch import load_file
 
@@ -32,16 +33,21 @@ class Body(LSTM):
 TORCHRUN = sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"
 
 
-def torchrun(tmp_path, processes, *overrides):
-    command = [*TORCHRUN, "--standalone", f"--nproc-per-node={processes}"]
-    command += ["-m", "lmresearch", "train", *overrides]
-    return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=200)
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return str(free.getsockname()[1])
+
+
+def ranks(tmp_path, count, *overrides):
+    """With the variables that torchrun would set, which is much slower to start."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": str(count)}
+    each = [shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(count)]
+    return run_side_by_side(tmp_path, ["train", *overrides], each)
 
 
 def two_nodes(tmp_path, *overrides):
     """Each has a torchrun of its own, so that neither can end the other's process."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        cluster = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+    cluster = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"
     nodes = [
         subprocess.Popen(
             [*TORCHRUN, *cluster, f"--node-rank={rank}", "-m", "lmresearch", "train", *overrides],
@@ -70,11 +76,11 @@ def test_several_processes_make_the_run_of_one(
 ):
     (tmp_path / "line.txt").write_text("The cat sees a dog.\n")
     settings = *EXACT, *settings, "model.dropout=0", f"data.test_path={tmp_path / 'line.txt'}"
-    done = torchrun(tmp_path, processes, *job, *settings)
-    assert done.returncode == 0, done.stderr
+    done = ranks(tmp_path, processes, *job, *settings)
+    assert not any(done.statuses), done.output
     (folder,) = (tmp_path / "runs").iterdir()
     shared, alone = lmresearch.load(folder), train(*settings, f"output_dir={tmp_path / 'alone'}")
-    assert done.stdout.count(folder.name) == 1 and folder.name == alone.folder.name
+    assert done.output.splitlines().count(str(folder)) == 1 and folder.name == alone.folder.name
     # Muon magnifies the rounding in a gradient's weak directions, so it has the wider tolerance.
     torch.testing.assert_close(weights(folder), weights(alone.folder), atol=tolerance, rtol=1e-4)
     for split in "valid", "test":
@@ -87,15 +93,15 @@ def test_several_processes_make_the_run_of_one(
 def test_all_ranks_stop_save_and_resume_together(job, tmp_path, monkeypatch):
     (tmp_path / "sabotage.py").write_text(SABOTAGE)
     settings = *job, *EXACT, "model._target_=sabotage.Body"
-    assert torchrun(tmp_path, 2, *settings, f"output_dir={tmp_path / 'unbroken'}").returncode == 0
+    assert ranks(tmp_path, 2, *settings, f"output_dir={tmp_path / 'unbroken'}").statuses == [0, 0]
     (unbroken,) = (tmp_path / "unbroken").iterdir()
     folder = tmp_path / "runs" / unbroken.name
     monkeypatch.setenv("FAULT", "signal")
-    assert torchrun(tmp_path, 2, *settings).returncode != 0
+    assert all(ranks(tmp_path, 2, *settings).statuses)
     assert json.loads((folder / "result.json").read_text())["status"] != "finished"
     assert (folder / "checkpoint.safetensors").exists()
     monkeypatch.delenv("FAULT")
-    assert torchrun(tmp_path, 2, *settings).returncode == 0
+    assert ranks(tmp_path, 2, *settings).statuses == [0, 0]
     torch.testing.assert_close(weights(folder), weights(unbroken), atol=0, rtol=0)
 
 

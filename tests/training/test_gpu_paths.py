@@ -12,7 +12,7 @@ from lmresearch.training.newton_schulz import in_few_batches, orthogonalised
 from lmresearch.training.objective import Objective
 
 SMALL = "model.width=16", "model.embedding_dropout=0.1", "model.dropout=0.1"
-SMALL += "model.weight_dropout=0.1", "model.locked_dropout=true"
+SMALL += "model.weight_dropout=0.1", "model.locked_dropout=true", "trainer.sequence_length=16"
 needs_cuda_build = pytest.mark.skipif(not torch.version.cuda, reason="needs torch built for CUDA")
 
 
