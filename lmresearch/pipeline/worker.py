@@ -85,7 +85,7 @@ def _listen(calls: queue.SimpleQueue[Any]) -> None:
             while True:
                 calls.put(pickle.load(orders))
     finally:
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)  # ends any wait
 
 
 def _interrupt(*_: object) -> None:

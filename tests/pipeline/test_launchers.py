@@ -38,7 +38,7 @@ def test_joblib_shares_out_the_cores_and_reports_failures(job, tmp_path, monkeyp
 
 
 FATAL = """
-import os, signal
+import os, signal, time
 from lmresearch.models.ngram import MLE
 class Fatal(MLE):
     def fit(self, evidence):
@@ -68,7 +68,8 @@ def test_a_killed_job_costs_only_itself(job, tmp_path, launcher):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_sweep_that_is_stopped_leaves_no_job_running(job, tmp_path, number):
     slow = FATAL.replace(
-        "os.kill(os.getpid(), signal.SIGKILL)", "print('now', flush=True); signal.pause()"
+        "os.kill(os.getpid(), signal.SIGKILL)",
+        "print('now', flush=True); [time.sleep(0.1) for _ in range(900)]",
     )
     (tmp_path / "fatal.py").write_text(slow)
     sweep = "smoothing=mle", "smoothing._target_=fatal.Fatal", "model.order=2,3"
