@@ -77,9 +77,11 @@ def _pairs_in(file: InputFile, name: str, reader: Reader) -> list[Pair]:
         sentences = [
             plain_lines(text).strip() if isinstance(text, str) else "" for text in sentences
         ]
+        if not any(sentences):  # a blank row
+            continue
         if not all(sentences) or "\n" in sentences[0] + sentences[1]:
             raise UserError(
-                f"{file.path}, record {number}: {GOOD} and {BAD} must each be one line."
+                f"{file.path}, record {number}: {GOOD} and {BAD} must each hold one line of text."
             )
         paradigm = name if uid in (None, "") else str(uid).strip()
         found.append(Pair(sentences[0], sentences[1], paradigm, str(term or paradigm).strip()))
