@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import lmresearch
@@ -58,15 +59,15 @@ def ended(process: subprocess.Popen) -> bool:
 
 
 def finished(job: str, place: Path) -> dict[Path, dict]:
-    """The job's scores by folder, if it calls itself finished. The board must list all that do."""
-    results = {f.parent: json.loads(f.read_text()) for f in place.glob("runs/*/result.json")}
-    results = {run: result for run, result in results.items() if result["status"] == "finished"}
-    assert not results or len(rank([place / "runs"]).boards[0].rows) == len(results)
-    return {
-        run: {split: result[split] for split in ("valid", "test")}
-        for run, result in results.items()
-        if result["model"] == job
-    }
+    """The job's scores by folder, if it calls itself finished. The board must then rank it."""
+    found = {}
+    for file in place.glob("runs/*/result.json"):
+        with suppress(ValueError):  # a mixture needs its parts' own folders no longer
+            result = json.loads(file.read_text())
+            if result["status"] == "finished" and result["model"] == job:
+                found[file.parent] = {split: result[split] for split in ("valid", "test")}
+    assert not found or {*found} <= {*rank([place / "runs"]).folders}
+    return found
 
 
 class Trial:

@@ -26,7 +26,7 @@ LEXICON, PROBE, SOURCE = "lexicon.safetensors", "probe.safetensors", "source"
 PASSAGES = "passages.safetensors"
 FITTED = TOKENIZER, RESIDUAL, LEXICON, PASSAGES  # what a run copies from the token cache
 # Files that no number comes from, that change later, or that hold their own checksum.
-UNCHECKED = re.compile(rf"(.*/)?(\.|{RESULT}$|{CHECKPOINT}$|events\.|projector|{SOURCE}/)")
+UNCHECKED = re.compile(rf"{RESULT}$|(.*/)?(\.|{CHECKPOINT}$|events\.|projector|{SOURCE}/)")
 KILLED = "Its process was killed. The same command goes on from its last checkpoint."
 DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError  # in reading them
 

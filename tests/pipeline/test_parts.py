@@ -134,3 +134,9 @@ def test_a_larger_budget_gets_more_of_a_model_and_no_plan_exceeds_its_budget(tra
         work.append(plan["networks"] * plan.get("seconds", 0))
         assert work[-1] < seconds and plan.get("epochs", 0) <= estimator.max_epochs
     assert work == sorted(work) and work[0] < work[-1] and (work[0] or tokens > 20_000)
+
+
+def test_a_damaged_result_of_a_part_is_noticed_and_mended(train):
+    settings = "model=mixture", "model.parts=['model.order=1','model.order=2']"
+    (file := train(*settings).folder / "part-1/result.json").write_text("{")
+    assert train(*settings).evaluate() and file.read_text() != "{"
