@@ -1,6 +1,7 @@
 """The list of commands, and those that make runs."""
 
 from pathlib import Path
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
@@ -25,10 +26,16 @@ def train(*overrides: str) -> None:
 
 
 @app.command
-def resume(run: Path, /, *overrides: str, trust: Trust = (), device: Device = "auto") -> None:
+def resume(
+    run: Path,
+    /,
+    *overrides: str,
+    trust: Trust = (),
+    device: Annotated[str | None, Parameter(help="The same as trainer.device.")] = None,
+) -> None:
     """Finish a run, or fork it with other settings, such as a larger budget."""
     keep_freed_memory()
-    if device != "auto":
+    if device and "trainer" in lmresearch.load(run, trust, device).job.components:
         overrides = *overrides, f"trainer.device={device}"
     resumed = lmresearch.resume(run, overrides, trust)
     training.report({**resumed.result, "folder": str(resumed.folder)})

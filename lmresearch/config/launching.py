@@ -12,13 +12,14 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from lmresearch.config.compose import job_of, own_hydra
 from lmresearch.config.overrides import prepared
 from lmresearch.config.resolve import CONFIGS
 from lmresearch.models import Estimator
 from lmresearch.support.component import ComponentConfig
+from lmresearch.support.files import digest
 from lmresearch.support.job import Job
 lazy from lmresearch.config.scheduler import waiting_for_all
 
@@ -69,7 +70,7 @@ class _WatchedLauncher:
         settings = self._launcher.config.hydra
         is_scheduled = _is_scheduler(settings)
         with (
-            waiting_for_all(settings.sweep.dir, self._in_place_of)
+            waiting_for_all(settings.sweep.dir, self._key_of, self._in_place_of)
             if is_scheduled
             else nullcontext()
         ):
@@ -77,9 +78,17 @@ class _WatchedLauncher:
         self._values += [each.return_value for each in returns]
         return returns
 
-    def _in_place_of(self, overrides: list[str], reason: str) -> JobReturn:
+    def _composed(self, overrides: list[str]) -> DictConfig:
         loader = self._launcher.hydra_context.config_loader
-        config = loader.load_sweep_config(self._launcher.config, overrides)
+        return loader.load_sweep_config(self._launcher.config, overrides)
+
+    def _key_of(self, overrides: list[str]) -> str:
+        """From the job's settings and the folders of its configs, but not the launcher's."""
+        config: Any = OmegaConf.to_container(self._composed(overrides))
+        return digest([os.getcwd(), config.pop("hydra")["runtime"]["config_sources"], config])
+
+    def _in_place_of(self, overrides: list[str], reason: str) -> JobReturn:
+        config = self._composed(overrides)
         returned = JobReturn(overrides=overrides, status=JobStatus.COMPLETED)
         returned.return_value = self._lost(_sweep_job(config, config.hydra), reason)
         return returned

@@ -19,16 +19,22 @@ from filelock import FileLock
 
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
-from lmresearch.support.files import digest, write_json
+from lmresearch.support.files import write_json
 
 SUBMITTED = "submitted.json"  # by a hash of each job's settings, its latest Slurm id and folder
+ENDING = "COMPLETING"  # as just after it was cancelled
 LONGEST_PAUSE = 30  # seconds between two questions to Slurm
 LATE_FILE_SECONDS = 5  # for a result to appear on a shared file system
 
 
 @contextmanager
-def waiting_for_all(sweeps: str, in_place_of: Callable[[list[str], str], Any]) -> Iterator[None]:
-    """`in_place_of(overrides, reason)` stands for the result of a job that left none."""
+def waiting_for_all(
+    sweeps: str, key_of: Callable[[list[str]], str], in_place_of: Callable[[list[str], str], Any]
+) -> Iterator[None]:
+    """`key_of(overrides)` is the same only for the same job.
+
+    `in_place_of(overrides, reason)` stands for the result of a job that left none.
+    """
     submit = submitit.AutoExecutor.map_array
 
     def map_array(executor: Any, launcher: Any, *columns: Sequence[Any]) -> list[Any]:
@@ -37,7 +43,7 @@ def waiting_for_all(sweeps: str, in_place_of: Callable[[list[str], str], Any]) -
 
         overrides = columns[0]
         if executor.cluster == "slurm":
-            jobs = _queued_once(Path(sweeps), overrides, submit_these)
+            jobs = _queued_once(Path(sweeps), [*map(key_of, overrides)], submit_these)
             _wait_for_slurm(jobs)
         else:
             jobs = submit_these([*range(len(overrides))])
@@ -51,22 +57,18 @@ def waiting_for_all(sweeps: str, in_place_of: Callable[[list[str], str], Any]) -
 
 
 def _queued_once(
-    sweeps: Path, overrides: Sequence[list[str]], submit: Callable[[list[int]], list[Any]]
+    sweeps: Path, keys: list[str], submit: Callable[[list[int]], list[Any]]
 ) -> list[Any]:
-    """A job for each list of overrides: the one that is still in Slurm's queue, or a new one."""
-    keys = [
-        digest(
-            [os.getcwd(), sorted(text for text in own if not text.lstrip("+").startswith("hydra"))]
-        )
-        for own in overrides
-    ]
+    """A job for each key: the one that is still in Slurm's queue, or a new one."""
     with FileLock(sweeps / ".submitted.lock"):
         known = {}
         with suppress(OSError, ValueError):
             known = json.loads((sweeps / SUBMITTED).read_text())
         if (queue := _slurm_queue()) is None:
             raise UserError("Slurm's squeue does not answer, so no job was submitted.")
-        known = {key: place for key, place in known.items() if place[1] in queue}
+        known = {
+            key: place for key, place in known.items() if queue.get(place[1], ENDING) != ENDING
+        }
         if waiting := sum(key in known for key in keys):
             note(f"{waiting} of these jobs are in Slurm's queue already. Waiting for those too.")
         if missing := [i for i, key in enumerate(keys) if key not in known]:
@@ -87,21 +89,21 @@ def _wait_for_slurm(jobs: Sequence[Any]) -> None:
         time.sleep(0.5)
         if (now := time.monotonic()) - asked > min(LONGEST_PAUSE, 1 + (now - began) / 20):
             asked, queue = now, _slurm_queue()
-            if queue is not None and not queue & waiting:
+            if queue is not None and not queue.keys() & waiting:
                 if not all(job.paths.result_pickle.exists() for job in jobs):
                     time.sleep(LATE_FILE_SECONDS)
                 return
 
 
-def _slurm_queue() -> set[str] | None:
-    """The ids of this user's jobs that have not ended, or None if Slurm is too busy to say."""
-    command = "squeue", "--me", "--array", "--noheader", "--format=%i"
+def _slurm_queue() -> dict[str, str] | None:
+    """The state of each of this user's jobs that has not ended, or None if Slurm does not say."""
+    command = "squeue", "--me", "--all", "--array", "--noheader", "--format=%i %T"
     settings = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, env=settings)
-    except OSError:
+        lines = subprocess.check_output(command, text=True, env=settings, timeout=120).splitlines()
+    except OSError, subprocess.SubprocessError:
         return None
-    return None if answer.returncode else {*answer.stdout.split()}
+    return dict(line.split() for line in lines)
 
 
 def _result(job: Any, overrides: list[str], in_place_of: Callable[[list[str], str], Any]) -> Any:

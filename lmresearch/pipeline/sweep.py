@@ -1,9 +1,12 @@
 """The jobs of a sweep: each one's failure is shown and stored, and the others go on."""
 
 import atexit
+import json
 import math
+import os
 import traceback
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +16,7 @@ from lmresearch.config.launching import SweepJob, launch
 from lmresearch.pipeline.device_slots import on_a_free_device
 from lmresearch.pipeline.train import plan, train
 from lmresearch.pipeline.worker import Worker, WorkerDied
-from lmresearch.runs.folder import RESULT, mark_killed_runs
+from lmresearch.runs.folder import RESULT, mark_failed
 from lmresearch.runs.naming import folder_of
 from lmresearch.runs.result import outline
 from lmresearch.support.console import note
@@ -32,12 +35,12 @@ class Outcome(float):
     fields: dict[str, Any]
 
 
-def perform(job: Job) -> dict[str, Any]:
+def perform(job: Job, announce: Callable[[Path], object] = lambda folder: None) -> dict[str, Any]:
     """For the command line, in whichever process: train or plan a job, and return its outcome."""
     keep_freed_memory()
     if job.dry_run:
         return {"status": "planned", **plan(job)}
-    run = train(job)
+    run = train(job, announce)
     return {**run.result, "folder": str(run.folder)}
 
 
@@ -63,9 +66,9 @@ def _run(locks: Path, launched: SweepJob) -> Outcome:
     try:
         job = launched.resolve()
         if launched.has_own_process:
-            fields = _attempt(job, locks)
+            fields = _attempt(job, locks, _pointer(launched))
         else:
-            fields = WORKER.call(_attempt, job, locks)
+            fields = WORKER.call(_attempt, job, locks, _pointer(launched))
     except WorkerDied as death:
         return _lost(launched, str(death))
     except Exception as error:
@@ -75,11 +78,18 @@ def _run(locks: Path, launched: SweepJob) -> Outcome:
     return _outcome(launched, fields)
 
 
-def _attempt(job: Job, locks: Path) -> dict[str, Any]:
+def _pointer(launched: SweepJob) -> Path:
+    """A file that names the job's folder while it runs, in case it is killed."""
+    key = digest([launched.outline.output_dir, os.getcwd(), launched.overrides])
+    return cache_folder().absolute() / "sweeps" / f"{key}.json"
+
+
+def _attempt(job: Job, locks: Path, pointer: Path) -> dict[str, Any]:
     """An error is let go inside the block, so its tensors are freed before the GPU is given up."""
     with on_a_free_device(job, locks):
         try:
-            return perform(job)
+            pointer.parent.mkdir(parents=True, exist_ok=True)
+            return perform(job, lambda folder: write_json(pointer, str(folder.absolute())))
         except Exception as error:
             return _failure(error)
 
@@ -97,7 +107,9 @@ def _failure(error: Exception) -> dict[str, Any]:
 
 def _lost(launched: SweepJob, reason: str) -> Outcome:
     """For a job that could not say how it ended."""
-    is_stored = mark_killed_runs(Path(launched.outline.output_dir).expanduser())
+    is_stored = False
+    with suppress(OSError, ValueError):
+        is_stored = mark_failed(Path(json.loads(_pointer(launched).read_text())), reason)
     return _outcome(launched, {"status": "failed", "error": reason, "is_stored": is_stored})
 
 
@@ -105,6 +117,7 @@ def _outcome(launched: SweepJob, fields: dict[str, Any]) -> Outcome:
     """A failure that has no run's folder gets one of its own, until the job succeeds."""
     overrides, _, unstarted, _ = launched
     marker, fields = folder_of(unstarted, digest(overrides)), fields | {"overrides": overrides}
+    remove(_pointer(launched))
     if "error" not in fields:
         remove(marker)
     else:

@@ -4,7 +4,7 @@ import json
 import platform
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -66,12 +66,16 @@ class Prepared:
     result_fields: dict[str, Any]  # those that are known before training
 
 
-def train(job: Job) -> Run:
-    """Train the job, resume it if it was cut short, or skip it if it is finished."""
+def train(job: Job, announce: Callable[[Path], object] = lambda folder: None) -> Run:
+    """Train the job, resume it if it was cut short, or skip it if it is finished.
+
+    `announce` is told the run's folder before anything is written there.
+    """
     if job.dry_run:
         raise UserError("dry_run=true makes no run. Use it with lmresearch train.")
     with importable(job.folders):
-        return execute(prepare(job))
+        announce((prepared := prepare(job)).folder)
+        return execute(prepared)
 
 
 def plan(job: Job) -> dict[str, Any]:

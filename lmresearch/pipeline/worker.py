@@ -24,10 +24,15 @@ class WorkerDied(Exception):
 class Worker:
     def __init__(self) -> None:
         self._process: Any = None
+        self._began_in: object = None
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(*arguments)` in the worker. It must raise nothing, and pickle by name."""
-        if not self._process or self._process.poll() is not None:
+        # Hydra can give each job its own folder and variables, and CUDA reads those only once.
+        surroundings = os.getcwd(), dict(os.environ)
+        if not self._process or self._process.poll() is not None or surroundings != self._began_in:
+            self.stop()
+            self._began_in = surroundings
             command = [sys.executable, "-P", "-m", __name__]
             settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
             pipe = subprocess.PIPE
@@ -70,12 +75,14 @@ def _serve() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=[calls], daemon=True).start()
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        while True:
-            function, arguments = calls.get()
-            pickle.dump(function(*arguments), replies)
-            replies.flush()
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        with suppress(KeyboardInterrupt, BrokenPipeError):
+            while True:
+                function, arguments = calls.get()
+                pickle.dump(function(*arguments), replies)
+                replies.flush()
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 def _listen(calls: queue.SimpleQueue[Any]) -> None:

@@ -27,6 +27,7 @@ PASSAGES = "passages.safetensors"
 FITTED = TOKENIZER, RESIDUAL, LEXICON, PASSAGES  # what a run copies from the token cache
 # Files that no number comes from, that change later, or that hold their own checksum.
 UNCHECKED = re.compile(rf"{RESULT}$|(.*/)?(\.|{CHECKPOINT}$|events\.|projector|{SOURCE}/)")
+DYING_SECONDS = 2  # for a killed process to let go of its lock
 KILLED = "Its process was killed. The same command goes on from its last checkpoint."
 DAMAGE = OSError, EOFError, ValueError, LookupError, TypeError, SafetensorError  # in reading them
 
@@ -124,21 +125,24 @@ def writing(folder: Path, job: Job, known: Mapping[str, Any]) -> Iterator[dict[s
     write("finished", **fields, checksums=checksums(folder))
 
 
-def was_killed(folder: Path, mark: bool = False) -> bool:
+def was_killed(folder: Path) -> bool:
     """Whether a run says that it is running, though no process is writing it."""
     with suppress(UserError, OSError):  # a Timeout is an OSError
         if read_result(folder)["status"] == "running":
             with FileLock(folder / ".lock", timeout=0):
-                if (result := read_result(folder))["status"] == "running":
-                    if mark:
-                        write_json(folder / RESULT, result | {"status": "failed", "error": KILLED})
-                    return True
+                return read_result(folder)["status"] == "running"
     return False
 
 
-def mark_killed_runs(output_dir: Path) -> int:
-    """Store that they failed; return how many there were."""
-    return sum(was_killed(file.parent, mark=True) for file in output_dir.glob(f"*/{RESULT}"))
+def mark_failed(folder: Path, reason: str) -> bool:
+    """For a run whose process died. Returns whether its result now says that it did not finish."""
+    with suppress(UserError, OSError):
+        if read_result(folder)["status"] == "running":
+            with FileLock(folder / ".lock", timeout=DYING_SECONDS):
+                if (result := read_result(folder))["status"] == "running":
+                    write_json(folder / RESULT, result | {"status": "failed", "error": reason})
+        return read_result(folder)["status"] not in ("running", "finished")
+    return False
 
 
 def amend(folder: Path, job: Job, fields: Mapping[str, Any]) -> None:

@@ -61,7 +61,7 @@ def _typed(job: Job) -> list[str]:
     for key in (key for key in settings if key in keys):
         name, value = key.rpartition(".")[2], settings[key]
         if (value and key in SPEAK_FOR_THEMSELVES) or value is True:
-            words.append(name if value is True else value)
+            words.append(name if value is True else str(value))
         else:
             shown = f"{value:g}" if isinstance(value, float) else json.dumps(value).strip('[]"')
             numbers.append(name + "_" * (not shown[:1].isdigit()) + shown)

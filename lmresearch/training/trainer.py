@@ -119,9 +119,14 @@ class Trainer:
         self.progress.seconds = self.progress.logged_seconds = seconds
 
     def _is_bound_by_launches(self) -> bool:
-        """The compiler fuses casts itself, and several processes want each gradient early."""
+        """The compiler fuses casts itself, and several processes want each gradient early.
+
+        Only our own bodies are known to use every linear layer in every step, and under autocast.
+        """
+        body = self.network.body
+        is_ours = type(body).__module__.startswith("lmresearch.") and not body.pretrained_context
         is_eager_and_alone = not self.settings.compile and process_count() == 1
-        return self.use_bf16 and self.device.type == "cuda" and is_eager_and_alone
+        return self.use_bf16 and self.device.type == "cuda" and is_ours and is_eager_and_alone
 
     def _choose_sparse_gradients(self, optimizers: list[Built]) -> None:
         """Sparse gradients make the host wait for a GPU, and NCCL and the compiler refuse them."""

@@ -186,3 +186,15 @@ def test_parallel_jobs_take_turns_on_the_gpus(tmp_path, monkeypatch, per_device)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
     assert seen == [[0] * per_device + [1] * per_device] * 8
+
+
+def test_each_job_gets_the_variables_that_hydra_sets_for_it(job, tmp_path):
+    (tmp_path / "fatal.py").write_text(
+        FATAL.replace("evidence.order == 2", "os.environ['JOB'] == 'v1'")
+    )
+    sweep = "smoothing=mle", "smoothing._target_=fatal.Fatal", "model.order=1,2"
+    _, results = finished(
+        tmp_path, *job, *sweep, "+hydra.job.env_set.JOB=v${hydra.job.num}", status=1
+    )
+    (failed,) = (result for result in results if result["status"] == "failed")
+    assert failed["settings"]["model.order"] == 2 and "signal 9" in failed["error"]
