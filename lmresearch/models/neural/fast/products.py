@@ -19,7 +19,7 @@ SMALL_PRODUCT = 1 << 19  # in multiplications; below this, calling oneDNN costs 
 def compute_dtype(x: Tensor) -> torch.dtype:
     """The dtype that autocast would give a product with `x`."""
     device = x.device.type
-    mixed = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    mixed = device in ("cpu", "cuda") and torch.is_autocast_enabled(device)
     return torch.get_autocast_dtype(device) if mixed else x.dtype
 
 
