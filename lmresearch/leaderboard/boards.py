@@ -28,6 +28,7 @@ class Board:
     groups: dict[str, Group] = field(repr=False)  # by their first folder
     whole: list[Row] = field(repr=False)  # also those that `--where` has left out of `rows`
     filters: Sequence[str] = ()  # the options that left runs out, as they are typed
+    best_per: Sequence[str] = ()
 
     def seeds_of(self, row: Row) -> Group:
         return self.groups[row["runs"][0]]

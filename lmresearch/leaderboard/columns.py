@@ -112,8 +112,14 @@ def columns(board: Board) -> list[Column]:
 def caption(board: Board) -> str:
     size = board.rows[0][board.split]["bytes"]
     text = "validation text" if board.split == "valid" else "text"
-    only = f" Rows are chosen by {' '.join(board.filters)}." if board.filters else ""
-    return f"Bits per byte, lower is better; ranked on {size:,} bytes of {text}.{only}"
+    sentences = [f"Bits per byte, lower is better; ranked on {size:,} bytes of {text}."]
+    if board.filters:
+        sentences.append(f"Rows are chosen by {' '.join(board.filters)}.")
+    if board.best_per:
+        sentences.append(
+            f"Each row is the best on validation for its {' and '.join(board.best_per)}."
+        )
+    return " ".join(sentences)
 
 
 def legend(board: Board) -> list[tuple[str, str]]:

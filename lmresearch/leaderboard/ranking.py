@@ -93,9 +93,9 @@ def rank(
 
     filters = [f"--trained-on {Path(trained_on).name}"] if trained_on else []
     filters += [f"--where {text}" for text in listed(where)]
-    filters += [f"--best-per {','.join(best_per)}"] if best_per else []
     for board in boards:
-        board.rows, board.filters = ordered(board.rows, sort, descending), filters
+        board.rows = ordered(board.rows, sort, descending)
+        board.filters, board.best_per = filters, best_per
     return Leaderboard([board for board in boards if board.rows], unranked, found, filters)
 
 

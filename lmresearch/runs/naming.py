@@ -54,10 +54,8 @@ def _typed(job: Job) -> list[str]:
     settings = job.shown_settings() | {"target_parameters": job.target_parameters, "seed": job.seed}
     keys = job.overridden - job.unused - {"data", "tokenizer", "model"}
     origin = None if job.origin == job["model"].name else job.origin
-    words, numbers = (
-        [None if job.name == job.title else job.name, origin, job.init_from and "child"],
-        [],
-    )
+    label = None if job.name == job.title else job.name
+    words, numbers = [label, origin, job.init_from and "child"], []
     for key in (key for key in settings if key in keys):
         name, value = key.rpartition(".")[2], settings[key]
         if (value and key in SPEAK_FOR_THEMSELVES) or value is True:
