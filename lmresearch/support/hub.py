@@ -46,8 +46,9 @@ def config_of(architecture: str) -> Any:
     with using_transformers("read the model's config.json"):
         values = json.loads(architecture, object_hook=_without_code)
         kind = values.get("model_type")
-        configs: Any = transformers.CONFIG_MAPPING  # its `get` finds nothing
-        known: Any = configs[kind] if kind in configs else None  # noqa: SIM401
+        configs: Any = transformers.CONFIG_MAPPING
+        is_known = kind in configs  # its `get` finds nothing
+        known: Any = configs[kind] if is_known else None
         if known not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or values.get(
             "is_encoder_decoder"
         ):
