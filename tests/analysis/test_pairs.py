@@ -63,3 +63,8 @@ def test_files_of_one_name_stay_apart(run_of, tmp_path):
         (tmp_path / folder).mkdir()
         blimp(tmp_path / folder / "a.jsonl", sentences)
     assert pairs(run_of("word"), [tmp_path / "en", tmp_path / "de"])["accuracy"] == 0.5
+
+
+def test_a_blank_row_is_no_pair(run_of, tmp_path):
+    (tmp_path / "p.csv").write_text("sentence_good,sentence_bad\na,b\n  \nc,d\n")
+    assert pairs(run_of("word"), tmp_path / "p.csv")["pairs"] == 2
