@@ -166,15 +166,13 @@ class ScoredWords:
 
 def _corpus_text(runs: Sequence[Run], split: str) -> Text:
     """The first run's. If the second has the same texts, its copy of the corpus serves too."""
+    first, second = runs
     try:
-        return runs[0].corpus_text(split)
-    except UserError as error:
-        if runs[1:] and runs[0].result["identity"]["texts"] == runs[1].result["identity"]["texts"]:
-            return _corpus_text(runs[1:], split)
-        raise UserError(
-            f"compare needs the corpus. {error} If it has moved, first run: "
-            f"lmresearch resume {runs[0].folder} data.path=PATH"
-        ) from None
+        return first.required_text(split, "compare")
+    except UserError:
+        if first.result["identity"]["texts"] != second.result["identity"]["texts"]:
+            raise
+        return second.required_text(split, "compare")
 
 
 def _bits_by_word(run: Run, text: Text, word_ends: np.ndarray) -> np.ndarray:

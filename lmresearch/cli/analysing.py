@@ -62,7 +62,7 @@ def compare(
         print(f"{name}  {bits:.4f} bits/byte  {one_line(folder)}")
     text = f"{found['bytes']:,} bytes of {one_line(file or f'{split} text')}"
     print(
-        f"A - B  {_difference(overall['difference'], 4).strip()} on {text}",
+        f"A - B  {_difference(overall['difference'], 4)} on {text}",
         *found["notes"],
         "",
         sep="\n",

@@ -11,6 +11,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic
 lazy from lmresearch.corpus.finding import find_files
 lazy from lmresearch.leaderboard import charts, plots, rank, render
+lazy from lmresearch.leaderboard.selection import column_names
 lazy from lmresearch.runs.folder import refuse_overwriting
 
 SUFFIXES: dict[str, Any] = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
@@ -165,7 +166,7 @@ def plot(
         trained_on=trained_on,
         pairs=pairs,
         best_per=best_per,
-        pool_seeds="seed" not in [x, *",".join(by).split(",")],
+        pool_seeds="seed" not in [x, *column_names(by)],
     )
     for run in ranked.unranked:
         note(f"Not drawn, {run.status}: {run.folder}")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
-from unittest.mock import patch
+lazy from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig

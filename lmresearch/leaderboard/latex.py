@@ -1,4 +1,4 @@
-"""Boards as LaTeX tables, which need only the package booktabs and compile under any engine."""
+"""Boards as LaTeX tables, which need only the package booktabs and the standard fonts."""
 
 import re
 import string

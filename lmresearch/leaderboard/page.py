@@ -9,7 +9,7 @@ from jinja2 import Environment
 from lmresearch.leaderboard import charts
 from lmresearch.leaderboard.boards import Board, Leaderboard
 from lmresearch.leaderboard.columns import caption, columns, legend
-from lmresearch.leaderboard.curves import VALID_BITS, is_scaled, learning_curve
+from lmresearch.leaderboard.curves import COSTS, VALID_BITS, is_scaled, learning_curve
 from lmresearch.leaderboard.labels import short_labels, spelled, used_settings
 from lmresearch.leaderboard.selection import Row
 from lmresearch.support.console import one_line
@@ -59,9 +59,7 @@ def _board(board: Board) -> dict[str, Any]:
         "figures": [c for c in every.values() if c.is_number and c.name != "rank"],
         "texts": {name: column for name, column in every.items() if not column.is_number},
         "records": strict_json(records),
-        "costs": [
-            key for key in ("tokens", "seconds", "flops") if any(r[key] for r in with_curves)
-        ],
+        "costs": [key for key in COSTS if any(r[key] for r in with_curves)],
         "axes": [
             key
             for key in ("seconds", "parameters", "flops", "tokens", "rank")
@@ -91,6 +89,6 @@ def _record(board: Board, row: Row, label: str) -> dict[str, Any]:
         "isRecipe": not (row.get("parent") or "parts" in row),
         "score": row[board.split]["bits_per_byte"],
         "parameters": row["parameters"],
-        **{key: row.get(f"train_{key}") for key in ("tokens", "seconds", "flops")},
+        **{key: row.get(f"train_{key}") for key in COSTS},
         "curve": [point._asdict() for point in curve[::-every][::-1]],  # the last one stays
     }

@@ -134,6 +134,10 @@ class Estimator(ABC):
         """
         return ()
 
+    @classmethod
+    def has_parts(cls) -> bool:
+        return cls.choose_parts is not Estimator.choose_parts
+
     def fit_tokenizer(self, tokenizer: Tokenizer, text: Text) -> None:
         tokenizer.fit(text)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 lazy import torch
 
-from lmresearch.models.estimator import Estimator, estimator_class
+from lmresearch.models.estimator import estimator_class
 from lmresearch.support.files import digest
 from lmresearch.support.job import Job
 
@@ -25,7 +25,7 @@ def on_a_free_device(job: Job, locks: Path) -> Iterator[None]:
     """
     settings = job["trainer"].settings if "trainer" in job.components else {}
     kind = estimator_class(job["model"])
-    has_networks = kind.is_network or kind.choose_parts is not Estimator.choose_parts
+    has_networks = kind.is_network or kind.has_parts()
     is_free = settings.get("device", "auto") in ("auto", "cuda")
     if not (has_networks and is_free and (count := _gpu_count())):
         yield

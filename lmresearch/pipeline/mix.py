@@ -122,13 +122,7 @@ def _overlap(part: Run, owner: Run, split: str) -> float:
 
 
 def _text(run: Run, split: str) -> Text:
-    try:
-        return run.corpus_text(split)
-    except UserError as error:
-        raise UserError(
-            f"This mixture needs the corpus. {error} If it has moved, first run: "
-            f"lmresearch resume {run.folder} data.path=PATH"
-        ) from None
+    return run.required_text(split, "This mixture")
 
 
 def _tokens(run: Run, split: str) -> np.ndarray:

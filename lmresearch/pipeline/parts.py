@@ -31,7 +31,7 @@ def compose_parts(estimator: Estimator, corpus: Corpus, trust: Sequence[str] | N
         shared = [f"{g}={whole[g].name}" for g in ("data", "tokenizer") if g not in chosen]
         config_dir = next(iter(whole["model"].folders), None)
         part = compose([*shared, *overrides], config_dir, trust=trust)
-        if estimator_class(part["model"]).choose_parts is not Estimator.choose_parts:
+        if estimator_class(part["model"]).has_parts():
             raise UserError(f"The part {name} cannot have parts of its own.")
         if part.tokenizer_run:
             raise UserError(

@@ -71,11 +71,8 @@ class Run:
         device: str = "auto",
     ) -> None:
         self.folder, self.trust = folder, [trust] if isinstance(trust, str) else trust
-        self.result, self._folders, self.device = (
-            read_result(folder),
-            folders,
-            checked_device(device),
-        )
+        self.result, self._folders = read_result(folder), folders
+        self.device = checked_device(device)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -270,6 +267,16 @@ class Run:
         if known and text.sha256 != known:
             raise UserError(f"The corpus is not the one that {self.folder} was trained on.")
         return text
+
+    def required_text(self, split: str, needed_by: str) -> Text:
+        """`corpus_text`, with an error that says who needs it and how to point to it again."""
+        try:
+            return self.corpus_text(split)
+        except UserError as error:
+            raise UserError(
+                f"{needed_by} needs the corpus. {error} If it has moved, first run: "
+                f"lmresearch resume {self.folder} data.path=PATH"
+            ) from None
 
     def score_text(self, text: Text) -> Score:
         return HeldOut.encode(text, self.tokenizer, self.residual).score(self.model)
