@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -73,7 +74,9 @@ def test_a_sweep_that_is_stopped_leaves_no_job_running(job, tmp_path, number):
     )
     (tmp_path / "fatal.py").write_text(slow)
     sweep = "smoothing=mle", "smoothing._target_=fatal.Fatal", "model.order=2,3"
-    process = spawn("train", "-m", *job, *sweep, cwd=tmp_path)
+    # A shell's background job ignores SIGINT, and would pass that on.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = spawn("train", "-m", *job, *sweep, cwd=tmp_path, preexec_fn=listen)
     assert "now\n" in process.stderr
     process.send_signal(number)
     assert "Traceback" not in process.communicate(timeout=60)[1]  # which waits for the worker too
