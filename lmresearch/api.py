@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lmresearch.support.errors import UserError
+from lmresearch.support.lists import listed
 lazy from lmresearch.config.compose import compose
 lazy from lmresearch.pipeline.mix import mix as mix_runs
 lazy from lmresearch.pipeline.resume import resume as resume_run
@@ -42,10 +43,10 @@ def mix(
 
     `cache` adds caches and a gate. `dynamic` adds those, and dynamic evaluation of each network.
     """
-    runs = [runs] if isinstance(runs, Run | str | Path) else runs
+    runs = [runs] if isinstance(runs, Run) else listed(runs)
     parts = [load(run, trust, device) if isinstance(run, str | Path) else run for run in runs]
     with _process_restored():
-        return mix_runs(parts, output_dir, name, cache or dynamic, dynamic)
+        return mix_runs(parts, output_dir, name, cache, dynamic)
 
 
 def load(folder: str | Path, trust: Sequence[str] = (), device: str = "auto") -> Run:

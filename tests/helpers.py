@@ -117,10 +117,10 @@ def interrupted_at(step):
 
     original = Trainer._step
 
-    def dying(trainer, batch):
+    def dying(trainer, *arguments):
         if trainer.progress.step == step:
             raise KeyboardInterrupt
-        return original(trainer, batch)
+        return original(trainer, *arguments)
 
     with mock.patch.object(Trainer, "_step", dying), contextlib.suppress(KeyboardInterrupt):
         yield

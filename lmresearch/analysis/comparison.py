@@ -19,6 +19,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.string_table import StringTable, distinct
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Word
+from lmresearch.tokenizers.base import display_name
 from lmresearch.tokenizers.lexicon import word_splitter
 from lmresearch.tokenizers.splitting import count_pieces
 
@@ -57,7 +58,8 @@ def compare(
         (word_splitter(run.tokenizer) for run in runs), key=lambda s: len(s.pieces(block))
     )
     words = splitter.pieces(block)
-    scored = ScoredWords(words, np.stack([_bits_by_word(run, text, words.ends) for run in runs]))
+    bits = np.stack([_bits_by_word(run, text, words.ends) for run in runs])
+    scored = ScoredWords(words, bits)
     if not scored.is_finite.any():
         raise UserError("One of these runs gives every word of the text probability 0.")
     return {
@@ -147,9 +149,9 @@ class ScoredWords:
             word = start + int(np.argmin(sign * gaps[start:end]))
             return {
                 "line": int(lines[start]),
-                "text": self._text(start, end).strip(),
+                "text": self._spelled(start, end).decode(errors="replace").strip(),
                 "bits": bits[:, start:end].sum(1).tolist(),
-                "word": self._text(word, word + 1).replace("\n", "<eos>"),
+                "word": display_name(self._spelled(word, word + 1)),
                 "word_bits": bits[:, word].tolist(),
             }
 
@@ -159,9 +161,8 @@ class ScoredWords:
 
         return [best(1), best(-1)]
 
-    def _text(self, start: int, end: int) -> str:
-        data = self.words.data[self.words.starts[start] : self.words.ends[end - 1]]
-        return data.tobytes().decode(errors="replace")
+    def _spelled(self, start: int, end: int) -> bytes:
+        return self.words.data[self.words.starts[start] : self.words.ends[end - 1]].tobytes()
 
 
 def _corpus_text(runs: Sequence[Run], split: str) -> Text:
@@ -197,10 +198,8 @@ def _token_bits(run: Run, text: HeldOut) -> np.ndarray:
     """A run has stored those of its own texts, so its model need not be loaded for them."""
     result: Any = run.result
     for split in SPLITS:
-        if (result[split]["text_sha256"], result[split]["tokens"]) == (
-            text.sha256,
-            len(text.tokens),
-        ):
+        stored = result[split]
+        if stored["text_sha256"] == text.sha256 and stored["tokens"] == len(text.tokens):
             return run.stored_bits[f"{split}.token_bits"].astype(np.float64)
     return text.score(run.model).token_bits
 

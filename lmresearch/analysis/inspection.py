@@ -10,6 +10,7 @@ from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.tokenizers import BPE, Tokenizer
+from lmresearch.tokenizers.base import display_name
 
 LONGEST_TEXT = 2000  # characters that `merges` takes; it lists the whole text after each merge
 
@@ -35,10 +36,8 @@ def merges(run: Run, text: str | None = None) -> list[dict[str, Any]]:
             f"Merges are those of tokenizer=bpe, and this run has tokenizer="
             f"{run.result['tokenizer']}. To see how it cuts a text: inspect RUN vocabulary TEXT"
         )
-    pairs, names = (
-        tokenizer.merges.tolist(),
-        token_names(tokenizer, np.arange(tokenizer.vocab_size)),
-    )
+    pairs = tokenizer.merges.tolist()
+    names = token_names(tokenizer, np.arange(tokenizer.vocab_size))
     first_id = tokenizer.vocab_size - len(pairs)
 
     def record(token: int) -> dict[str, Any]:
@@ -110,8 +109,7 @@ def training_tokens(run: Run) -> np.ndarray | None:
 
 
 def token_names(tokenizer: Tokenizer, ids: np.ndarray) -> list[str]:
-    spellings = tokenizer.tokens[np.asarray(ids, np.int64)].tolist()
-    return ["<eos>" if s == b"\n" else s.decode(errors="backslashreplace") for s in spellings]
+    return [*map(display_name, tokenizer.tokens[np.asarray(ids, np.int64)].tolist())]
 
 
 def encoded(run: Run, text: str) -> np.ndarray:

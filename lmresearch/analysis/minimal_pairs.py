@@ -1,7 +1,7 @@
 """Accuracy on minimal pairs: how often a good sentence costs fewer bits than its bad twin."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +17,7 @@ from lmresearch.corpus.tidying import plain_lines, tidied
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
+from lmresearch.support.lists import grouped, listed
 
 GOOD, BAD = "sentence_good", "sentence_bad"
 TIE = 1e-9  # bits; the same numbers, added up in another order, differ by less
@@ -41,8 +42,7 @@ def read_pairs(paths: Sequence[str | Path] | str | Path, encoding: str | None = 
     """From tables with BLiMP's fields. In a folder, the other files are skipped."""
     reader, found = Reader(encoding=encoding or "utf-8"), []
     skipped: Skipped = {}
-    patterns = [paths] if isinstance(paths, str | Path) else paths
-    files = {str(f.path): f for path in patterns for f in reader.find(path, "PATH", skipped)}
+    files = {str(f.path): f for path in listed(paths) for f in reader.find(path, "PATH", skipped)}
     names = Counter(file.name for file in files.values())
     for path, file in files.items():
         name = str(file.name.with_suffix("")) if names[file.name] == 1 else path
@@ -96,28 +96,19 @@ def score_pairs(run: Run, pairs: Sequence[Pair]) -> dict[str, Any]:
     good, bad = (bits[[places[pair[side]] for pair in pairs]] for side in (0, 1))
     credit = np.where(np.isclose(good, bad, rtol=0, atol=TIE), 0.5, good < bad)
 
-    paradigms = [pair.paradigm for pair in pairs]
-
-    def by_paradigm(chosen: Iterable[int]) -> list[np.ndarray]:
-        return [credit[own] for own in _places(chosen, paradigms).values()]
+    def summary(chosen: Iterable[int]) -> dict[str, Any]:
+        return _summary([credit[own] for own in grouped(chosen, lambda i: pairs[i].paradigm)])
 
     def summaries(labels: list[str]) -> dict[str, dict[str, Any]]:
-        places = _places(range(len(pairs)), labels)
-        return {name: _summary(by_paradigm(places[name])) for name in sorted(places)}
+        in_order = sorted(range(len(pairs)), key=labels.__getitem__)
+        return {labels[own[0]]: summary(own) for own in grouped(in_order, labels.__getitem__)}
 
     ids = run.tokenizer.linewise.encode_text(Text(text.encode()))
-    return _summary(by_paradigm(range(len(pairs)))) | {
+    return summary(range(len(pairs))) | {
         "unknown_rate": float(np.mean(ids == run.tokenizer.unk)),
         "groups": summaries([pair.group for pair in pairs]),
-        "paradigms": summaries(paradigms),
+        "paradigms": summaries([pair.paradigm for pair in pairs]),
     }
-
-
-def _places(chosen: Iterable[int], labels: list[str]) -> dict[str, list[int]]:
-    places = defaultdict(list)
-    for i in chosen:
-        places[labels[i]].append(i)
-    return places
 
 
 def _summary(paradigms: Sequence[np.ndarray]) -> dict[str, Any]:

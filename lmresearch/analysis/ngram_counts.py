@@ -10,6 +10,7 @@ from lmresearch.models.ngram import Arpa, NGram
 from lmresearch.runs.run import Run
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
+from lmresearch.tokenizers.base import EOS_NAME
 
 
 def counts(
@@ -69,7 +70,7 @@ def counts(
 
 def _one_token(run: Run, name: str) -> np.ndarray:
     """By the name that is printed for it, or as a word inside a line."""
-    if name == "<eos>":
+    if name == EOS_NAME:
         return np.array([run.tokenizer.eos])
     name = name.replace("␣", " ")
     for ids in (as_typed := encoded(run, name)), encoded(run, f" {name}"):

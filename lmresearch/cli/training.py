@@ -1,6 +1,7 @@
 """`lmresearch train`: Hydra's command line."""
 
 import argparse
+import math
 from collections import Counter
 from typing import Any
 
@@ -68,7 +69,9 @@ def report(outcome: dict[str, Any]) -> None:
 
 def _plan(outcome: dict[str, Any]) -> str:
     keys = "vocab_size", "width", "parameters", "steps", "train_tokens"
-    return "  ".join([outcome["name"], *(f"{k}={outcome[k]:,.0f}" for k in keys if outcome.get(k))])
+    # Under a budget in seconds, the steps and the tokens have no bound.
+    known = [key for key in keys if 0 < (outcome.get(key) or 0) < math.inf]
+    return "  ".join([outcome["name"], *(f"{key}={outcome[key]:,.0f}" for key in known)])
 
 
 def _summarise(outcomes: list[dict[str, Any]]) -> None:

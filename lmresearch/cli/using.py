@@ -17,6 +17,7 @@ from lmresearch.cli import scores
 from lmresearch.support.console import note, printable
 from lmresearch.support.errors import UserError
 lazy from lmresearch.evaluation.metrics import overlap_note
+lazy from lmresearch.tokenizers.base import display_name
 
 Trust = Annotated[
     tuple[str, ...], Parameter(help="A module outside lmresearch that the run may import.")
@@ -242,6 +243,6 @@ def _explain(records: Iterable[dict[str, Any]]) -> None:
             bits = record["token_bits"][i] + record["token_residual_bits"][i]
             colour = next((c for limit, c in SURPRISAL_COLOURS if bits < limit), "bold magenta")
             order = f", {record['orders'][i]}-gram" if "orders" in record else ""
-            line.append("<eos>" if piece == "\n" else printable(piece).replace(" ", "␣"), colour)
+            line.append(printable(display_name(piece.encode())).replace(" ", "␣"), colour)
             line.append(f"[{bits:.1f}{order}] ", "dim")
         console.print(line)

@@ -16,7 +16,7 @@ from lmresearch.models.estimator import estimator_class
 from lmresearch.support.component import ComponentConfig
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
-from lmresearch.support.job import GENERAL, GROUPS, PATHS, Job
+from lmresearch.support.job import FOLDERS_OR_NAMES, GENERAL, GROUPS, PATHS, Job
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -143,9 +143,11 @@ def _require_none_declared(part: ComponentConfig, unread: set[str]) -> None:
 
 def with_full_paths(part: ComponentConfig) -> ComponentConfig:
     """So that a run can be resumed from another folder."""
-    paths = {k: v for k, v in part.settings.items() if v and f"{part.group}.{k}" in PATHS}
-    if part.group == "model" and os.path.isdir(str(part.settings.get("name") or "")):
-        paths["name"] = part.settings["name"]
+
+    def is_path(key: str, value: Any) -> bool:
+        return key in PATHS or (key in FOLDERS_OR_NAMES and os.path.exists(str(value)))
+
+    paths = {k: v for k, v in part.settings.items() if v and is_path(f"{part.group}.{k}", v)}
     return part.changed(**{k: str(Path(v).expanduser().absolute()) for k, v in paths.items()})
 
 

@@ -137,15 +137,11 @@ def _search(
 
 def _beginnings(model: LanguageModel, tokenizer: Tokenizer, context: list[int]) -> list[Hypothesis]:
     """The text as it is and, where tokens span spaces, with a last token that runs on past it."""
-    spellings, paths, tail, before = (
-        _spellings(tokenizer),
-        [Hypothesis(context, 1.0, b"")],
-        b"",
-        1.0,
-    )
-    for start in reversed(
-        range(len(context)) if getattr(tokenizer, "across_spaces", False) else ()
-    ):
+    paths = [Hypothesis(context, 1.0, b"")]
+    if not getattr(tokenizer, "across_spaces", False):
+        return paths
+    spellings, tail, before = _spellings(tokenizer), b"", 1.0
+    for start in reversed(range(len(context))):
         tail = spellings[context[start]] + tail
         if b"\n" in tail or len(tail) > tokenizer.tokens.lengths.max():
             break

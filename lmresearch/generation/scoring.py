@@ -12,7 +12,6 @@ from lmresearch.evaluation import Residual
 from lmresearch.generation.scored import Scored
 from lmresearch.generation.words import word_surprisals
 from lmresearch.models import LanguageModel
-from lmresearch.models.ngram import NGramModel
 from lmresearch.support.errors import UserError
 from lmresearch.tokenizers import Tokenizer
 
@@ -48,8 +47,8 @@ class Scorer:
             if explain:
                 tokens = self.tokenizer.tokens[scored.ids].tolist()
                 details["pieces"] = [token.decode(errors="backslashreplace") for token in tokens]
-                if isinstance(self.model, NGramModel):
-                    details["orders"] = self.model.matched_orders(scored.ids, bool(size)).tolist()
+                of_model = self.model.explain(scored.ids, scored.is_by_line)
+                details |= {key: values.tolist() for key, values in of_model.items()}
                 details["token_residual_bits"] = scored.residual_bits.tolist()
             surprisals = iter(word_surprisals(self.model, self.tokenizer, scored) if words else ())
             sums = scored.by_line(scored.bits), scored.by_line(scored.residual_bits)

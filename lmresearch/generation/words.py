@@ -15,6 +15,7 @@ from lmresearch.corpus import Block
 from lmresearch.generation.scored import Scored
 from lmresearch.models import LanguageModel
 from lmresearch.tokenizers import Strings, Tokenizer
+from lmresearch.tokenizers.base import display_name
 from lmresearch.tokenizers.word import SPLITTERS
 
 BLANK = re.compile(rb"\s")
@@ -43,7 +44,7 @@ def word_surprisals(
 
     lines: list[list[dict[str, Any]]] = [[] for _ in scored.ends]
     for number, word, value in zip(line.tolist(), words.tolist(), bits.tolist(), strict=True):
-        lines[number].append({"word": "<eos>" if word == b"\n" else word.decode(), "bits": value})
+        lines[number].append({"word": display_name(word), "bits": value})
     return lines
 
 

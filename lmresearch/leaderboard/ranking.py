@@ -12,10 +12,11 @@ from lmresearch.leaderboard.entries import (
     pairs_scorer,
     rescore,
 )
-from lmresearch.leaderboard.rows import grouped, pooled_pairs, seed_groups
-from lmresearch.leaderboard.selection import Condition, column_names, listed, ordered, require_key
+from lmresearch.leaderboard.rows import pooled_pairs, seed_groups
+from lmresearch.leaderboard.selection import Condition, column_names, ordered, require_key
 from lmresearch.leaderboard.winners import winners
 from lmresearch.support.errors import UserError
+from lmresearch.support.lists import grouped, listed
 from lmresearch.support.settings import checked_device
 lazy from lmresearch.runs.run import Run
 

@@ -1,8 +1,8 @@
 """A row: the seeds of one configuration, pooled."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter
+from collections.abc import Hashable
 from statistics import fmean
 from typing import Any
 
@@ -13,13 +13,7 @@ from lmresearch.leaderboard.entries import Entry
 from lmresearch.leaderboard.flags import Group
 from lmresearch.leaderboard.selection import Row
 from lmresearch.support.files import strict_json
-
-
-def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return [*groups.values()]
+from lmresearch.support.lists import grouped
 
 
 def seed_groups(entries: list[Entry]) -> list[Group]:

@@ -3,11 +3,11 @@
 import operator
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from lmresearch.evaluation.metrics import METRICS, Metric, user_metric
 from lmresearch.support.errors import UserError
+from lmresearch.support.lists import listed
 
 ALIASES = {
     "valid": "valid.bits_per_byte",
@@ -39,11 +39,6 @@ HINTS = {
 ABSENT = sentinel("ABSENT")
 
 Row = dict[str, Any]
-
-
-def listed(values: Any) -> list[Any]:
-    """One name or path stands for a list of it."""
-    return [values] if isinstance(values, str | Path) else [*values]
 
 
 def column_names(columns: Sequence[str]) -> list[str]:

@@ -13,9 +13,10 @@ from lmresearch.leaderboard.boards import Board, Leaderboard
 from lmresearch.leaderboard.curves import COSTS, Point, is_scaled, learning_curve
 from lmresearch.leaderboard.flags import FLAGS
 from lmresearch.leaderboard.labels import short_labels, spelled
-from lmresearch.leaderboard.rows import grouped, pooled, pooled_pairs, validation_bits
+from lmresearch.leaderboard.rows import pooled, pooled_pairs, validation_bits
 from lmresearch.leaderboard.selection import ABSENT, ALIASES, Row, lookup, require_key
 from lmresearch.support.errors import UserError
+from lmresearch.support.lists import grouped
 
 DIFFERENCES = "difference", "test_difference"
 

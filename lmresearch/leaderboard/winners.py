@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from lmresearch.leaderboard.rows import grouped, validation_bits
+from lmresearch.leaderboard.rows import validation_bits
 from lmresearch.leaderboard.selection import Row, lookup
+from lmresearch.support.lists import grouped
 
 HIGHEST = {"data.train_fraction": 1}  # beyond which no sweep can go
 

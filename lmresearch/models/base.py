@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lmresearch.models.streams import text_starts
+
 
 class LanguageModel(ABC):
     """A fitted model over `vocab_size` token ids, of which `eos` ends a line."""
@@ -31,8 +33,7 @@ class LanguageModel(ABC):
         self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
     ) -> Iterator[np.ndarray]:
         """For each of the sorted `positions`, the probabilities (vocab,) that its token had."""
-        text_starts = np.append(0, np.flatnonzero((tokens == self.eos) & by_line) + 1)
-        origins = text_starts[np.searchsorted(text_starts, positions, "right") - 1]
+        origins = text_starts(tokens, self.eos, by_line)[positions]
         current, read, state = None, 0, None
         for position, origin in zip(positions.tolist(), origins.tolist(), strict=True):
             if origin != current:
@@ -52,4 +53,8 @@ class LanguageModel(ABC):
 
     def diagnose(self, tokens: np.ndarray) -> dict[str, Any]:
         """Further metrics of one held-out text."""
+        return {}
+
+    def explain(self, tokens: np.ndarray, by_line: bool) -> dict[str, np.ndarray]:
+        """Further fields of `score --explain --json`, each with a value for each token."""
         return {}

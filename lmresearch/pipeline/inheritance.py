@@ -20,7 +20,7 @@ class Inherited(NamedTuple):
     parent: Parent | None = None
 
 
-def inherited_by(job: Job, resumed: Run | None) -> Inherited:
+def inherited_by(job: Job, resumed: Run | None = None) -> Inherited:
     """A resumed run has its own copy of all this, so its parent may have gone."""
     parent = resumed.result.get("parent") if resumed else None
     if not job.tokenizer_run:

@@ -27,6 +27,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.files import digest, save_arrays
 from lmresearch.support.job import Job
 
+TOO_FEW = "A mixture needs at least two runs, or one with --cache."
 INHERITED = "tokenizer_sha256", "train_text", "environment"
 CACHED_BYTES = 1 << 28  # of the end of the training text; it gives more tokens than a cache covers
 
@@ -34,27 +35,21 @@ CACHED_BYTES = 1 << 28  # of the end of the training text; it gives more tokens 
 def mix(
     parts: Sequence[Run], output_dir: str | Path, name: str | None, cache: bool, dynamic: bool
 ) -> Run:
-    if len(parts) < (1 if cache else 2):
-        raise UserError("A mixture needs at least two runs, or one with --cache.")
+    if not parts:
+        raise UserError(TOO_FEW)
     _require_alike(parts)
-    if cache and any(part.result["protocol"].get("adaptive") for part in parts):
+    job = Mixture.resolve(_job(parts, output_dir, name, cache, dynamic))
+    mixture, code = Mixture.of(job), code_hash([Mixture, Score])
+    if len(parts) < mixture.fewest_parts:
+        raise UserError(TOO_FEW)
+    if mixture.cache and any(part.result["protocol"].get("adaptive") for part in parts):
         # Its gate has seen all the validation text, which would flatter the new run's score.
         raise UserError("One of these runs has caches already. Give --cache its parts instead.")
-    first, results = parts[0], [dict[str, Any](part.result) for part in parts]
-    options = {"cache": cache, "dynamic": dynamic}
-    settings = {"parts": "+".join(result["model"] for result in results), **options}
-    model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", settings)
-    data = first.job["data"]
-    if any(part.job.by_line for part in parts):
-        data = data.changed(context="line")
-    components = {"data": data, "tokenizer": first.job["tokenizer"], "model": model}
-    typed = frozenset(f"model.{key}" for key, value in settings.items() if value)
-    general = {"name": name, "seed": results[0]["seed"], "output_dir": str(output_dir)}
-    job = Job(components=components, overridden=typed, **general)
+    mixture.mixing.require_suitable([part.job for part in parts])
 
-    mixture, code = Mixture.of(job), code_hash([Mixture, Score])
-    mixture.require_suitable([part.job for part in parts])
-    shared = [options, _texts(first)]  # the order of the runs matters only through these texts
+    first, results = parts[0], [dict[str, Any](part.result) for part in parts]
+    # The order of the runs matters only through the first one's texts.
+    shared = [mixture.cache, mixture.dynamic, _texts(first)]
     identity = {
         key: digest(
             [key != "settings" and code, shared, sorted(r["identity"][key] for r in results)]
@@ -72,6 +67,25 @@ def mix(
                 result |= _fit_and_score(mixture, parts, folder)
     folders = tuple(*part.job.folders for part in parts)
     return Run(folder, [*part.trust for part in parts], folders, first.device)
+
+
+def _job(
+    parts: Sequence[Run], output_dir: str | Path, name: str | None, cache: bool, dynamic: bool
+) -> Job:
+    """With the first run's text, tokenizer and seed."""
+    first, label = parts[0], "+".join(part.result["model"] for part in parts)
+    settings = {"parts": label, "cache": cache, "dynamic": dynamic}
+    model = ComponentConfig("model", "mixture", "lmresearch.models.mixture.Mixture", settings)
+    data = first.job["data"]
+    if any(part.job.by_line for part in parts):
+        data = data.changed(context="line")
+    return Job(
+        components={"data": data, "tokenizer": first.job["tokenizer"], "model": model},
+        overridden=frozenset(f"model.{key}" for key, value in settings.items() if value),
+        name=name,
+        seed=first.result["seed"],
+        output_dir=str(output_dir),
+    )
 
 
 class OnOtherText(Run):
@@ -100,12 +114,10 @@ def _fit_and_score(mixture: Mixture, parts: Sequence[Run], folder: Path) -> dict
     parts = [p if _held_out(p) == _held_out(first) else OnOtherText(p, best) for p in parts]
     valid = _stored_score(best, "valid")
     log = Events(folder, mixture.job, METRICS, lambda bits: replace(valid, token_bits=bits))
-    data = (
-        TrainingData(best.tokenizer, *(_tokens(best, s) for s in ("train", "valid")))
-        if mixture.cache
-        else None
-    )
-    fitted = mixture.fit_runs(parts, folder, data)
+    data = None
+    if mixture.cache:
+        data = TrainingData(best.tokenizer, _tokens(best, "train"), _tokens(best, "valid"))
+    fitted = mixture.mixing.fit(parts, folder, data)
     bits = {**fitted.token_bits}
     if "test" not in bits:
         bits["test"] = -fitted.model.log2_probabilities(_tokens(best, "test"))

@@ -9,6 +9,7 @@ from lmresearch.config.compose import parsed
 from lmresearch.config.resolve import require_known, validated, with_full_paths
 from lmresearch.models.estimator import estimator_of
 from lmresearch.pipeline.identity import hashed_settings, identify
+from lmresearch.pipeline.inheritance import inherited_by
 from lmresearch.pipeline.relabel import relabel
 from lmresearch.pipeline.train import Prepared, execute, prepare
 from lmresearch.runs.events import event_files
@@ -37,7 +38,8 @@ def resume(run: Run, overrides: Sequence[str]) -> Run:
     if "parts" in run.result or "identity" not in run.result:
         raise UserError(f"{run.folder} has no training to go on with. Start a new run with train.")
     with importable(run.job.folders):
-        prepared = prepare(_changed(run, changes), run)
+        job = _changed(run, changes)
+        prepared = prepare(job, inherited_by(job, run), trust=run.trust)
         _require_same_tokens(run, prepared)
         # Both jobs are read by today's code, so a setting that an upgrade has added is in both.
         before, now = estimator_of(_changed(run, {})), prepared.estimator

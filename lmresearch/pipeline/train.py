@@ -4,7 +4,7 @@ import json
 import platform
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -92,17 +92,21 @@ def plan(job: Job) -> dict[str, Any]:
 
 def prepare(
     job: Job,
-    resumed: Run | None = None,
-    corpus: Corpus | None = None,
     inherited: Inherited | None = None,
+    corpus: Corpus | None = None,
+    trust: Sequence[str] | None = None,
 ) -> Prepared:
-    """`resumed` is the run that a stored job comes from. A part is given the rest by its whole."""
+    """Read and tokenize the text, and find the run's folder.
+
+    A resumed run or a mixture passes on what it has already. A stored job's parts may import
+    only the modules in `trust`.
+    """
     estimator, metrics = estimator_of(job), user_metrics(job.metrics, job.folders)
     environment = _environment(job) | estimator.environment()  # fails early for want of a device
     estimator.connect_processes()
-    inherited = inherited or inherited_by(job, resumed)
+    inherited = inherited or inherited_by(job)
     corpus, parent = corpus or job["data"].build(Source).load(), inherited.parent
-    compose_parts(estimator, corpus, resumed.trust if resumed else None)
+    compose_parts(estimator, corpus, trust)
     job, tokenized = estimator.job, tokenize(estimator, corpus.train, inherited)
     estimator.open_parent = partial(open_parent, job, parent)
     if estimator.part_jobs:
@@ -126,7 +130,7 @@ def prepare(
 
 def _train_part(corpus: Corpus, inherited: Inherited, tokenized: Tokenized, job: Job) -> Run:
     """On the text that the whole has read, since the files may change in the meantime."""
-    prepared = prepare(validated(job), corpus=corpus, inherited=inherited)
+    prepared = prepare(validated(job), inherited, corpus)
     if prepared.tokenized.sha256 != tokenized.sha256:
         raise UserError(
             f"model={job['model'].name} has its own vocabulary, so it cannot be a part."

@@ -45,6 +45,7 @@ from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import load_arrays, strict_json
 from lmresearch.support.job import Job
+from lmresearch.support.lists import listed
 from lmresearch.support.settings import checked_device
 from lmresearch.support.strings import Strings
 from lmresearch.tokenizers import Tokenizer
@@ -70,7 +71,7 @@ class Run:
         folders: tuple[str, ...] = (),
         device: str = "auto",
     ) -> None:
-        self.folder, self.trust = folder, [trust] if isinstance(trust, str) else trust
+        self.folder, self.trust = folder, listed(trust)
         self.result, self._folders = read_result(folder), folders
         self.device = checked_device(device)
 
@@ -226,9 +227,9 @@ class Run:
 
     def next_token_probabilities(self, text: str = "") -> np.ndarray:
         """The distribution over the vocabulary after `text`, which starts a line."""
-        return self.model.step(np.array([self.tokenizer.encode(self.normalised(text))], np.int64))[
-            0
-        ][0]
+        ids = self.tokenizer.encode(self.normalised(text))
+        probabilities, _ = self.model.step(np.array([ids], np.int64))
+        return probabilities[0]
 
     def evaluate(
         self, path: str | Path | None = None, encoding: str | None = None, field: str | None = None
@@ -285,9 +286,8 @@ class Run:
         """Each line as the words of this run's ARPA file, with a space between each two."""
         block = Block.of("".join(f"{line}\n" for line in lines))
         ids = self.tokenizer.linewise.analyse(block).ids
-        return (
-            self._token_names[ids].joined().tobytes().decode().replace(" \n", "\n").split("\n")[:-1]
-        )
+        text = self._token_names[ids].joined().tobytes().decode()
+        return text.replace(" \n", "\n").split("\n")[:-1]
 
     @cached_property
     def _token_names(self) -> Strings:
@@ -320,10 +320,8 @@ def user_metrics(names: Iterable[str], folders: tuple[str, ...]) -> list[Metric]
     for target in names:
         name = target.rpartition(".")[2]
         function = ComponentConfig("metrics", name, target, {}, folders).find()
-        if not callable(function) or name in {
-            *RESERVED.split(),
-            *(m.name for m in [*METRICS, *table]),
-        }:
+        in_use = {*RESERVED.split(), *(metric.name for metric in [*METRICS, *table])}
+        if not callable(function) or name in in_use:
             raise UserError(f"metrics={target} must name a function, by a name not yet in use.")
         table.append(user_metric(name, function))
     return table

@@ -49,9 +49,8 @@ def config_of(architecture: str) -> Any:
         configs: Any = transformers.CONFIG_MAPPING
         is_known = kind in configs  # its `get` finds nothing
         known: Any = configs[kind] if is_known else None
-        if known not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or values.get(
-            "is_encoder_decoder"
-        ):
+        is_causal = known in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        if not is_causal or values.get("is_encoder_decoder"):
             raise UserError(
                 f"A model of type {kind} is none of the causal language models that transformers "
                 f"{transformers.__version__} defines. A model's own code is never loaded."

@@ -10,11 +10,27 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 # A cast to the integer type that kernels mean by `int`.
 int64: Any = np.int64
+
+
+class _QuickCache(FunctionCache):
+    """Numba's disk cache, without importing the whole compiler before it loads machine code.
+
+    That import would be a third of a short command. Numba still does it before it compiles.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
+        except AttributeError, TypeError:  # these internals have changed
+            return super().load_overload(sig, target_context)
 
 
 def kernel(function: Any, **options: Any) -> Any:
@@ -26,7 +42,7 @@ def kernel(function: Any, **options: Any) -> Any:
     function.__qualname__ += f"_{zlib.crc32(b''.join(Path(f).read_bytes() for f in others)):x}"
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder can be written to
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
 
 

@@ -14,6 +14,7 @@ from lmresearch.support.strings import Strings
 from lmresearch.tokenizers.alignment import aligned_ends
 
 NEWLINE, UNKNOWN = b"\n", b"<unk>"
+EOS_NAME = "<eos>"
 MAX_VOCABULARY = 1 << 26
 
 Ids = Sequence[int] | np.ndarray
@@ -109,6 +110,11 @@ class Tokenizer(ABC):
     def huggingface(self) -> dict[str, Any]:
         """The fields of a `tokenizer.json` that gives the same ids."""
         raise UserError(f"{type(self).__name__} tokenizers have no tokenizer.json form.")
+
+
+def display_name(spelling: bytes) -> str:
+    """A token or a word, as a table shows it."""
+    return EOS_NAME if spelling == NEWLINE else spelling.decode(errors="backslashreplace")
 
 
 def require_markers(tokens: Strings) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmresearch.models.neural.spans import cut_spans, line_spans, rows
+from lmresearch.models.neural.spans import cut_spans, rows
+from lmresearch.models.streams import line_spans
 
 LONGEST_LINE = 4096  # tokens; a longer line is trained on in parts, so that it can be batched
 

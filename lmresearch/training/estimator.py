@@ -36,7 +36,6 @@ from lmresearch.training.trainer import Trainer
 BYTES_PER_PARAMETER = 32  # weights, gradients, optimizer state, the best copy and a checkpoint
 MAX_WIDTH = 8192  # that `target_parameters` tries
 VALIDATION_TOKENS, FEWEST_VALIDATION_TOKENS = 32_768, 4096
-PRETRAINED_CHECKED_TOKENS = 16  # for a view of the future; whole windows would be slow to check
 CPU = torch.device("cpu")
 FIXED_IN_A_FORK = (
     *("tokenizer.", "model.", "embedding.", "target_parameters", "seed", "data.context"),
@@ -80,9 +79,8 @@ class NeuralEstimator(Estimator):
                 if self.job.init_from and not (folder / CHECKPOINT).exists():
                     self._inherit(trainer.network)
                 self._check(trainer.eval_model)
-                trainer.start(
-                    folder, self.job["embedding"].build(Embedding), bool(self.job.init_from)
-                )
+                embedding = self.job["embedding"].build(Embedding)
+                trainer.start(folder, embedding, inherits=bool(self.job.init_from))
                 log.rewind(trainer.progress.step)
                 model = trainer.fit(data.valid, folder, log)
         except RuntimeError as error:
@@ -95,10 +93,8 @@ class NeuralEstimator(Estimator):
             ) from None
         model.save(folder)
         log.embeddings(model.body.embedding.weight.detach().cpu().numpy(), data.tokenizer)
-        progress, is_partial = (
-            trainer.progress,
-            len(data.valid[: self.settings.validation_tokens]) < len(data.valid),
-        )
+        progress = trainer.progress
+        is_partial = len(data.valid[: self.settings.validation_tokens]) < len(data.valid)
         flops = trainer.network.training_flops(trainer.row_length, progress.tokens // progress.step)
         fields = {
             "train_seconds": progress.seconds,
@@ -162,10 +158,7 @@ class NeuralEstimator(Estimator):
                 note(f"Note: {problem}")
 
     def _require_causal(self, model: NeuralModel, chunk: int) -> None:
-        longest = _longest_row(model, chunk)
-        if model.body.pretrained_context:
-            longest = min(longest, PRETRAINED_CHECKED_TOKENS)
-        require_causal(model.body, longest)
+        require_causal(model.body, _longest_row(model, chunk))
         if not self.job["head"].is_ours:
             require_rows_apart(model.network.head, model.body.width)
 
@@ -235,11 +228,11 @@ class NeuralEstimator(Estimator):
     def plan(self, tokenizer: Tokenizer, train: np.ndarray) -> dict[str, Any]:
         with seeded(0, CPU):
             trainer = self.trainer(tokenizer, train)
-        epochs = trainer.steps / trainer.batches.steps_per_epoch
+        epochs = trainer.budget.steps / trainer.batches.steps_per_epoch
         return {
             "width": trainer.network.body.width,
             "parameters": trainer.network.size,
-            "steps": trainer.steps,
+            "steps": trainer.budget.steps,
             "train_tokens": round(epochs * len(train), 0),
         }
 
@@ -272,8 +265,8 @@ class NeuralEstimator(Estimator):
         if not (parent / CHECKPOINT).exists():
             return super().fork(parent, changed, tokenizer, train)
         tensors, progress, optimizers = read_checkpoint(parent)
-        steps, seconds = self.plan(tokenizer, train)["steps"], self.settings.max_seconds
-        spent = max(progress.step / steps, progress.seconds / seconds if seconds else 0)
+        with seeded(0, CPU):
+            spent = self.trainer(tokenizer, train).budget.spent(progress)
         if spent >= 1:
             raise UserError(
                 f"it has taken {progress.step:,} steps in {progress.seconds:,.0f} s, which leaves "

@@ -11,7 +11,7 @@ import torch
 from lmresearch.models import Estimator, Fitted, Log, StoredRun, TrainingData
 from lmresearch.models.neural import CausalLM, NeuralModel
 from lmresearch.models.neural.checks import sees_future
-from lmresearch.models.neural.pretrained import CHECKED_TOKENS, longest_context, pretrained_network
+from lmresearch.models.neural.pretrained import longest_context, pretrained_network
 from lmresearch.models.neural.torch_state import seeded
 from lmresearch.support.errors import UserError
 from lmresearch.support.hub import ModelFiles
@@ -94,7 +94,7 @@ class Pretrained(Estimator):
 
     def verify(self, model: Any, tokens: np.ndarray) -> None:
         """A masked model, such as BERT, loads under the same classes."""
-        if sees_future(model.body, min(CHECKED_TOKENS, model.body.context)):
+        if sees_future(model.body, model.body.context):
             raise UserError(f"{self.name} sees the future, so it is no causal language model.")
 
     def load(self, run: StoredRun) -> NeuralModel:

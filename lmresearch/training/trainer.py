@@ -24,6 +24,7 @@ from lmresearch.support.files import CHECKPOINT
 from lmresearch.support.machine import process_count, process_rank
 from lmresearch.training import distributed
 from lmresearch.training.batches import Batch, Batches
+from lmresearch.training.budget import Budget
 from lmresearch.training.checkpoint import Progress, TrainingState
 from lmresearch.training.device import choose_device, choose_precision, peak_memory_gb
 from lmresearch.training.embeddings import Embedding, count_tokens, initialise
@@ -35,7 +36,6 @@ from lmresearch.training.settings import TrainerSettings
 from lmresearch.training.updates import UpdateRule
 
 DIVERGED_BITS = 64  # a token; guessing among the largest vocabulary takes 26
-AUTO_VALIDATIONS = 10
 CHECKPOINT_SECONDS = 60
 SCORED_SHARE = 0.1  # of the tokens between two logs, if scoring costs as much as a forward pass
 FEWEST_SCORED = 64
@@ -67,7 +67,7 @@ class Trainer:
             tokens, settings.batch_size, length, seed, body.carries_state, eos, settings.carry_steps
         )
         self.row_length = length
-        self.steps = settings.step_budget(self.batches.steps_per_epoch)
+        self.budget = Budget(settings, self.batches.steps_per_epoch)
 
         self.network = network.to(self.device).train()
         self.parameters: list[Tensor] = [*network.parameters()]
@@ -76,7 +76,6 @@ class Trainer:
         optimizers = [*optimizers] if isinstance(optimizers, list | tuple) else [optimizers]
         self._choose_sparse_gradients(optimizers)
         self.scoring_cost = network.scoring_cost
-        self.validation_cost = 0.0  # as a number of tokens under the training loss
         self.scored_targets = 0  # of the last step, if its loss was not exact
         self.peak_lrs = [[group["lr"] for group in o.param_groups] for o in optimizers]
         nats = torch.zeros((), device=self.device)
@@ -142,17 +141,18 @@ class Trainer:
 
     def fit(self, valid: np.ndarray, folder: Path, log: Log) -> NeuralModel:
         """Train until the budget or the patience runs out; return the best model."""
-        settings, progress, saved_at = self.settings, self.progress, time.monotonic()
-        self.validation_cost = len(valid[: settings.validation_tokens]) * self.scoring_cost
+        settings, budget, progress = self.settings, self.budget, self.progress
+        saved_at = time.monotonic()
+        validation_cost = len(valid[: settings.validation_tokens]) * self.scoring_cost
         with (
             HeldSignals() as signals,
             progress_bar("training") as show,
             tf32(self.device, self.use_bf16),
         ):
-            while not (self.state.best and self._is_over()):
+            while not (self.state.best and budget.is_over(progress)):
                 began, batch = time.perf_counter(), self.batches[progress.step]
-                validate = self._validation_follows(batch)
-                lr, norm = self._step(batch)
+                validate = budget.validates_next(progress, batch.targets, validation_cost)
+                lr, norm = self._step(batch, validate)
                 if report := progress.step % settings.log_every_steps == 0:
                     norm = norm.cpu()  # the only wait for the device, so it is timed
                 progress.seconds, unsaved, signalled = distributed.all_reduce_max(
@@ -164,16 +164,14 @@ class Trainer:
                 if progress.step == 1:
                     progress.startup_seconds = progress.seconds
 
-                validate = validate or self._is_over()
+                validate = validate or budget.is_over(progress)
                 if validate or report:
                     values = self._running_figures() | {"lr": lr, "gradient_norm": float(norm)}
                     log.scalars(progress.step, "train", values)
-                    reported = self.objective.scalars.items()
-                    log.scalars(
-                        progress.step, "model", {k: fmean(map(float, v)) for k, v in reported}
-                    )
+                    reported = {k: fmean(map(float, v)) for k, v in self.objective.scalars.items()}
+                    log.scalars(progress.step, "model", reported)
                     if report:
-                        show(self._budget_spent(progress.step), SPEED.format(**values))
+                        show(budget.spent(progress), SPEED.format(**values))
                 if validate:
                     self._validate(valid, folder, log)
 
@@ -188,7 +186,7 @@ class Trainer:
         self.eval_model.network.eval().load_weights(self.state.best)
         return self.eval_model
 
-    def _step(self, batch: Batch) -> tuple[float, Tensor]:
+    def _step(self, batch: Batch, validates: bool = False) -> tuple[float, Tensor]:
         """One update; returns its learning rate and the gradient's norm."""
         settings, state, progress = self.settings, self.state, self.progress
         body, parts = self.network.body, settings.micro_batches * process_count()
@@ -196,7 +194,9 @@ class Trainer:
         self.objective.scalars.clear()
         random = np.random.default_rng([self.batches.seed, progress.step, 1])
         self.network.head.start_step(self.batches.target_ids(batch), random)
-        scored = self._positions_to_score(batch, random)
+        reports = (progress.step + 1) % settings.log_every_steps == 0
+        is_logged = reports or validates or self.budget.may_end_next(progress)
+        scored = self._positions_to_score(batch, random) if is_logged else np.zeros(0, int)
         self.scored_targets = len(scored)
         if not self.network.head.is_exact:
             state.nats.zero_()
@@ -218,10 +218,10 @@ class Trainer:
                 state.carried[i] = tuple(tensor.detach() for tensor in carried)
 
         norm = clip(self.parameters, settings.clip_norm)
-        scale = settings.lr_scale(*map(self._schedule_position, [progress.step, progress.step + 1]))
+        scale = self.budget.lr_scale(progress)
         for optimizer, peaks in zip(state.optimizers, self.peak_lrs, strict=True):
             for group, peak in zip(optimizer.param_groups, peaks, strict=True):
-                group["lr"] = peak * scale * progress.plateau_scale
+                group["lr"] = peak * scale
             optimizer.step()
         for parameter in self.parameters:
             parameter.grad = None
@@ -236,50 +236,11 @@ class Trainer:
 
     def _positions_to_score(self, batch: Batch, random: np.random.Generator) -> np.ndarray:
         """Where the loss is not exact, the curves come from some targets of each logged step."""
-        step, every = self.progress.step + 1, self.settings.log_every_steps
-        is_logged = step % every == 0 or self._validation_follows(batch) or self._may_be_last_step()
-        if self.network.head.is_exact or not is_logged:
+        if self.network.head.is_exact:
             return np.zeros(0, int)
+        every = self.settings.log_every_steps
         affordable = int(SCORED_SHARE * every * batch.targets / self.scoring_cost)
         return random.permutation(batch.positions())[: max(FEWEST_SCORED, affordable)]
-
-    def _may_be_last_step(self) -> bool:
-        """Under a budget in seconds, it allows for a step of twice the usual time."""
-        progress, limit = self.progress, self.settings.max_seconds
-        if limit and (not progress.step or progress.seconds * (1 + 2 / progress.step) >= limit):
-            return True
-        return progress.step + 1 >= self.steps
-
-    def _budget_spent(self, step: int) -> float:
-        """How much of the budget is spent, by whichever limit is nearer."""
-        return max(
-            step / self.steps, self.progress.seconds / (self.settings.max_seconds or math.inf)
-        )
-
-    def _schedule_position(self, step: int) -> float:
-        """Like `_budget_spent`, but counted from the end of the first step.
-
-        That step and all before it may take seconds, which would otherwise use up the warm-up.
-        """
-        startup, limit = self.progress.startup_seconds, self.settings.max_seconds or math.inf
-        seconds = self.progress.seconds - startup if self.progress.step else 0
-        return max(step / self.steps, seconds / (limit - startup))
-
-    def _is_over(self) -> bool:
-        out_of_patience = self.progress.misses >= (self.settings.patience or math.inf)
-        return out_of_patience or self._budget_spent(self.progress.step) >= 1
-
-    def _validation_follows(self, batch: Batch) -> bool:
-        """Whether a validation is due after the coming step, which trains on `batch`."""
-        progress, every = self.progress, self.settings.validate_every_steps
-        step = progress.step + 1
-        if every != "auto":
-            return step % (self.batches.steps_per_epoch if every == "epoch" else every) == 0
-        # At each tenth of the budget, unless validating would then take much of the time.
-        shares = progress.validated_share, self._budget_spent(step)
-        tenths = [int(AUTO_VALIDATIONS * share) for share in shares]
-        trained = (progress.tokens + batch.targets) * (1 - progress.validated_step / step)
-        return tenths[1] > tenths[0] and trained >= 8 * self.validation_cost
 
     def _running_figures(self) -> dict[str, float]:
         progress = self.progress
@@ -301,7 +262,7 @@ class Trainer:
         self._require_converging(float(bits.mean()))
         log.validation(progress.step, bits)
         progress.validated_step = progress.step
-        progress.validated_share = self._budget_spent(progress.step)
+        progress.validated_share = self.budget.spent(progress)
         if (total := float(bits.sum())) < progress.best_bits:
             progress.best_bits, progress.best_step = total, progress.step
             progress.misses = 0

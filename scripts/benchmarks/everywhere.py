@@ -16,10 +16,14 @@ from harness import header, row, timed
 import lmresearch
 from lmresearch.leaderboard import rank
 
-MODELS = "ngram", "ffnn", "dan", "rnn", "gru", "lstm", "transformer"
+NETWORKS = "ffnn", "dan", "rnn", "gru", "lstm", "transformer", "mamba2", "deltanet", "hybrid"
+MODELS = {
+    "ngram": ["model=ngram"],
+    "caches": ["model=mixture", "model.parts=['model=ngram']", "model.cache=true"],
+    **{name: [f"model={name}", "trainer.max_steps=10"] for name in NETWORKS},
+}
 TOKENIZERS = "word", "char", "bpe"
 WORDS = "tokenizer.split=whitespace", "tokenizer.min_count=1", "tokenizer.vocab_size=200000"
-STEPS = "trainer.max_steps=10"
 
 
 def odd_texts(prose: str) -> dict[str, str]:
@@ -59,6 +63,9 @@ def commands(job: list[str], folder: Path, line: str):
     yield "complete", [line], lambda run: load(run).complete(line)
     yield "cloze", [gap], lambda run: load(run).cloze(gap)
     yield "correct", [line], lambda run: load(run).correct(line)
+    yield "tokenize", [test], lambda run: load(run).tokenize(lines)
+    kind, output = "arpa" if "model=ngram" in job else "tokenizer", folder.parent / "exported"
+    yield "export", ["--format", kind, "--output", output], lambda r: load(r).export(kind, output)
     yield "leaderboard", [], lambda run: rank([run])
 
 
@@ -76,7 +83,8 @@ def measure(settings: list[str], folder: Path, line: str, via: str) -> dict[str,
             else:
                 program = sys.executable, "-m", "lmresearch", name, *filter(None, [run])
                 found[name] = timed([*program, *arguments])[:2]
-            (run,) = Path(scratch, "runs").iterdir()
+            # A mixture finishes after its parts.
+            run = max(Path(scratch).glob("runs/*/result.json"), key=os.path.getmtime).parent
     return found
 
 
@@ -89,10 +97,10 @@ def worst(title: str, ratios: dict[tuple, float]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--text", type=Path, required=True, help="English, of 10 MB or more")
-    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--via", nargs="+", choices=["python", "cli"], default=["python", "cli"])
     parser.add_argument("--megabytes", type=int, default=10, help="also run at a tenth of it")
-    parser.add_argument("--all", action="store_true", help="give each neural pair every text")
+    parser.add_argument("--all", action="store_true", help="give every text to every model")
     options = parser.parse_args()
     sizes = options.megabytes * 10**5, options.megabytes * 10**6
     texts, seconds, memory = odd_texts(options.text.read_text()[: sizes[1]]), {}, {}
@@ -108,9 +116,9 @@ if __name__ == "__main__":
         names = [name for name, *_ in commands([], folders["one line", sizes[0]], "")]
         header("Model", "Tokenizer", "Text", "MB", "Via", *names, "Peak GB")
         for (model, tokenizer, text), via, size in product(cases, options.via, sizes):
-            settings = [f"model={model}", f"tokenizer={tokenizer}", *[STEPS] * (model != "ngram")]
+            settings = [*MODELS[model], f"tokenizer={tokenizer}"]
             settings += WORDS * ((text, tokenizer) == ("many words", "word"))
-            if via == "cli" and size == sizes[0] and model != "ngram":
+            if via == "cli" and size == sizes[0] and model in NETWORKS:
                 continue  # it would time little but importing torch
             found = measure(settings, folders[text, size], lines[text, size], via)
             case = model, tokenizer, text, size // 10**6, via
@@ -126,8 +134,8 @@ if __name__ == "__main__":
 
     alike = defaultdict(list)
     for key, taken in seconds.items():
-        alike[key[0] == "ngram", *key[3:]].append(taken)
-    usual = {k: t / median(alike[k[0] == "ngram", *k[3:]]) for k, t in seconds.items() if t > 1}
+        alike[key[0] in NETWORKS, *key[3:]].append(taken)
+    usual = {k: t / median(alike[k[0] in NETWORKS, *k[3:]]) for k, t in seconds.items() if t > 1}
     worst("Time beside the median of its command and family", usual)
     worst("Time at ten times the text", growth(seconds))
     worst("Memory at ten times the text", growth(memory))

@@ -16,11 +16,11 @@ from lmresearch.models.mixture.experts import (
     ModelExpert,
     Predictions,
     side_by_side,
-    text_starts,
 )
 from lmresearch.models.mixture.gate import Gate, Training
 from lmresearch.models.mixture.gated import GatedModel, blocks, with_recent_bits
 from lmresearch.models.mixture.hidden import HiddenStateCache
+from lmresearch.models.streams import text_starts
 from lmresearch.support.files import load_arrays, save_arrays
 from lmresearch.support.job import Job
 from lmresearch.support.machine import on_own_threads

@@ -14,7 +14,7 @@ from msgspec import Meta
 from lmresearch.corpus import Corpus
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.estimator import Estimator, Fitted, Log, StoredRun, TrainingData
-from lmresearch.models.mixture.estimator import Mixture
+from lmresearch.models.mixture.mixing import Mixing
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import write_json
@@ -97,16 +97,14 @@ class Auto(Estimator):
             network = lstm.changed("model", width=plan["width"], dropout=plan["dropout"])
             network = network.changed("trainer", max_seconds=plan["seconds"])
             runs.append(self.train_part(replace(network, seed=lstm.seed + i)))
-        fitted = self._mixture(plan).fit_runs(runs, folder, data)
+        fitted = self._mixing(plan).fit(runs, folder, data)
         return fitted._replace(fields={**fitted.fields, "plan": plan, "choice": choice})
 
     def load(self, run: StoredRun) -> LanguageModel:
-        return self._mixture(run.result["plan"]).load(run)
+        return self._mixing(run.result["plan"]).load(run)
 
-    def _mixture(self, plan: dict[str, Any]) -> Mixture:
-        mixture = Mixture([], cache=True, dynamic=plan["dynamic"])
-        mixture.job = self.job
-        return mixture
+    def _mixing(self, plan: dict[str, Any]) -> Mixing:
+        return Mixing(cache=True, dynamic=plan["dynamic"], by_line=self.job.by_line)
 
     def _plan(self, tokenizer: Tokenizer, train: np.ndarray, lstm: Job) -> dict[str, Any]:
         """The networks that fit into what is left of the budget, once the mixing is allowed for."""

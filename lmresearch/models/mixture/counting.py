@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lmresearch.models.mixture.contexts import CONTEXTS, Context, Stream
-from lmresearch.models.mixture.experts import ABSENT, Experts, Predictions, text_starts
+from lmresearch.models.mixture.experts import ABSENT, Experts, Predictions
 from lmresearch.models.mixture.occurrences import (
     EXPERTS,
     FEATURES,
@@ -15,6 +15,7 @@ from lmresearch.models.mixture.occurrences import (
     count_continuations,
     with_tokens,
 )
+from lmresearch.models.streams import text_starts
 from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.machine import parallel_map, thread_count
 

@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.neural import Network, NeuralModel
 from lmresearch.models.neural.body import State
-from lmresearch.models.neural.spans import line_spans, rows
-from lmresearch.models.neural.torch_state import tf32
+from lmresearch.models.neural.spans import rows
+from lmresearch.models.streams import text_spans
 from lmresearch.support.console import progress_bar
 
 MAX_CHANGE = 0.1  # of a weight in one update. A rare word's gradient can be far above its usual
@@ -36,16 +36,13 @@ def gradient_scales(model: NeuralModel, train: np.ndarray) -> dict[str, np.ndarr
     """For each weight: the root mean square of a token's gradient, plus its tensor's mean one."""
     network, random = model.network, np.random.default_rng(0)
     weights = _learnt(network)
-    squares, length = (
-        [*map(torch.zeros_like, weights.values())],
-        min(SAMPLE_LENGTH, sum(model.windows)),
-    )
+    squares = [*map(torch.zeros_like, weights.values())]
+    length = min(SAMPLE_LENGTH, sum(model.windows))
     for starts in random.integers(len(train), size=(SAMPLE_BATCHES, SAMPLE_ROWS)):
         inputs, targets = rows(train, starts, starts + length, network.device)
         with torch.enable_grad():
-            nats = F.cross_entropy(
-                network(inputs)[0].flatten(0, 1), targets.flatten(), reduction="sum"
-            )
+            logits = network(inputs)[0].flatten(0, 1)
+            nats = F.cross_entropy(logits, targets.flatten(), reduction="sum")
         for square, gradient in zip(squares, _gradients(nats, weights), strict=True):
             square.addcmul_(gradient, gradient, value=1 / (SAMPLE_BATCHES * targets.numel()))
     roots = (square.sqrt().cpu().numpy() for square in squares)
@@ -112,16 +109,13 @@ class DynamicModel(LanguageModel):
         return nats.flatten(), Adapted(network, past.position + nats.numel(), state)
 
     def _stream(self, tokens: np.ndarray) -> Tensor:
-        return torch.tensor(
-            np.append(self.static.body.first_input, tokens).astype(np.int64), device=self.device
-        )
+        ids = np.append(self.static.body.first_input, tokens).astype(np.int64)
+        return torch.tensor(ids, device=self.device)
 
-    @torch.no_grad()
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
-        spans = line_spans(tokens, self.eos) if by_line else ([0], [len(tokens)])
         nats = torch.empty(len(tokens), device=self.device)
-        with tf32(self.device, allowed=False):
-            for start, end in zip(*spans, strict=True):
+        with self.static.exactly():
+            for start, end in zip(*text_spans(tokens, self.eos, by_line), strict=True):
                 stream = self._stream(tokens[start:end])
                 learnt, past = self._learn(self._start(), stream, end - start)
                 nats[start : start + past.position] = learnt
@@ -130,14 +124,12 @@ class DynamicModel(LanguageModel):
                     nats[end - len(rest) : end] = F.cross_entropy(logits, rest, reduction="none")
         return nats.double().cpu().numpy() / -math.log(2)
 
-    @torch.no_grad()
     def step(self, tokens: np.ndarray, state: Any = None) -> tuple[np.ndarray, Any]:
         """The state holds, for each row, its text and its own weights."""
         logits, states = [], []
-        with tf32(self.device, allowed=False):
-            for row, (text, past) in zip(
-                tokens, state or [([], self._start())] * len(tokens), strict=True
-            ):
+        state = state or [([], self._start())] * len(tokens)
+        with self.static.exactly():
+            for row, (text, past) in zip(tokens, state, strict=True):
                 stream = self._stream(text := np.append(text, row))
                 past = self._learn(past, stream, len(text))[1]
                 logits.append(self._logits(past, stream)[0][-1])

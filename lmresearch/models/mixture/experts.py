@@ -27,15 +27,6 @@ def side_by_side(each: Iterable[Predictions]) -> Predictions:
     return Predictions(*map(np.hstack, zip(*each, strict=True)))
 
 
-def text_starts(tokens: np.ndarray, eos: int, by_line: bool) -> np.ndarray:
-    """For each position, where its text starts: at 0 or, with `by_line`, where its line does."""
-    starts = np.zeros(len(tokens), np.int64)
-    if by_line:
-        after_eos = np.flatnonzero(tokens[:-1] == eos) + 1
-        starts[after_eos] = after_eos
-    return np.maximum.accumulate(starts)
-
-
 class Experts(ABC):
     """Some experts that are computed together. The gate is told the first one's recent bits."""
 

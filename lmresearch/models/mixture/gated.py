@@ -7,15 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmresearch.models.base import LanguageModel
-from lmresearch.models.mixture.experts import (
-    ABSENT,
-    UNIT,
-    Experts,
-    Predictions,
-    side_by_side,
-    text_starts,
-)
+from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions, side_by_side
 from lmresearch.models.mixture.gate import Gate
+from lmresearch.models.streams import require_known_ids, text_starts
 from lmresearch.support.kernels import kernel
 
 MAX_TEXT_TOKENS = 1 << 19  # after each this many, a text starts afresh, which bounds the memory
@@ -27,22 +21,15 @@ class DecodingState(NamedTuple):
 
     text: np.ndarray
     states: Sequence[Any]  # for each of the `Experts`
-    text_probabilities: (
-        np.ndarray
-    )  # that the first expert of each gave to the text, (tokens, len(states))
-    next_probabilities: (
-        np.ndarray
-    )  # and that it gives to what may follow, (vocab_size, len(states))
+    # What the first expert of each gave to the text so far, and gives to each possible next token.
+    text_probabilities: np.ndarray  # (tokens, len(states))
+    next_probabilities: np.ndarray  # (vocab_size, len(states))
 
 
 def with_recent_bits(each: Sequence[Predictions], starts: np.ndarray) -> list[Predictions]:
     """What the gate is given, from what each of the `Experts` scored. See `text_starts`."""
-    return [
-        *each,
-        Predictions(
-            np.zeros((len(starts), 0), np.float32), _recent_bits(_first_of_each(each), starts)
-        ),
-    ]
+    no_experts = np.zeros((len(starts), 0), np.float32)
+    return [*each, Predictions(no_experts, _recent_bits(_first_of_each(each), starts))]
 
 
 def _first_of_each(each: Sequence[Predictions]) -> np.ndarray:
@@ -86,8 +73,7 @@ class GatedModel(LanguageModel):
     parameters_of_parts: int
 
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
-        if len(tokens) and not 0 <= tokens.min() <= tokens.max() < self.vocab_size:
-            raise ValueError(f"token ids must lie between 0 and {self.vocab_size - 1}")
+        require_known_ids(tokens, self.vocab_size)
         by_line = by_line or self.by_line
         each = (self._score(block, by_line) for block in blocks(tokens, self.eos, by_line))
         return np.concatenate([np.zeros(0), *each])
@@ -122,26 +108,19 @@ class GatedModel(LanguageModel):
         steps = [e.step(text, unread, own) for e, own in zip(self.experts, states, strict=True)]
         each, after = zip(*steps, strict=True)
 
-        text_probabilities = np.zeros((0, len(each)), np.float32)
         if past and unread <= 1:
-            text_probabilities = np.vstack(
-                [past.text_probabilities, past.next_probabilities[tokens]]
-            )
+            so_far = np.vstack([past.text_probabilities, past.next_probabilities[tokens]])
         elif len(text):
-            text_probabilities = _first_of_each(
-                [experts.score(text, False) for experts in self.experts]
-            )
-        next_probabilities = _first_of_each(each)
-        recent = _recent_bits(
-            np.vstack([text_probabilities, next_probabilities[:1]]), np.zeros(len(text) + 1, int)
-        )
+            so_far = _first_of_each([experts.score(text, False) for experts in self.experts])
+        else:
+            so_far = np.zeros((0, len(each)), np.float32)
+        following = _first_of_each(each)
+        with_any_target = np.vstack([so_far, following[:1]])
+        recent = _recent_bits(with_any_target, np.zeros(len(with_any_target), int))
         p, features = side_by_side(each)
-        features = np.hstack([features, recent[-1:]])
         gate = self.gate if self.eos in text else self.line_gate
-        mixed = p @ gate.weights(features, p[:1] != ABSENT)[0]
-        return mixed.astype(np.float64), DecodingState(
-            text, after, text_probabilities, next_probabilities
-        )
+        weights = gate.weights(np.hstack([features, recent[-1:]]), p[:1] != ABSENT)[0]
+        return (p @ weights).astype(np.float64), DecodingState(text, after, so_far, following)
 
     @property
     def parameters(self) -> int:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions, text_starts
+from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions
+from lmresearch.models.streams import text_starts
 from lmresearch.support.kernels import kernel
 from lmresearch.support.machine import on_own_threads
 
@@ -69,10 +70,8 @@ class HiddenStateCache(Experts):
         for i, power in enumerate(POWERS if len(text) else ()):
             weights = closeness**power
             p[:, i] = np.bincount(tokens[:-1], weights / weights.sum(), len(p))
-        return Predictions(np.column_stack([own[0].astype(np.float32), p]), features), (
-            past,
-            hidden,
-        )
+        predictions = Predictions(np.column_stack([own[0].astype(np.float32), p]), features)
+        return predictions, (past, hidden)
 
 
 def _normalised(vectors: np.ndarray) -> np.ndarray:

@@ -50,6 +50,7 @@ class Body(Settings, nn.Module):
     child_choices: ClassVar[dict[str, str]] = {}  # options that suit training it further
     carries_state = True  # from one training batch to the next
     pretrained_context = 0  # the length of the rows that it learnt from before any run of ours
+    checked_tokens = ONE_PASS  # of a row, at most, in the check that it cannot see the future
     logit_cap = 0.0  # above 0, the head squashes the logits to within it, as Gemma 2 does
 
     vocab_size: int

@@ -25,7 +25,7 @@ def _hidden(body: Body, tokens: torch.Tensor) -> torch.Tensor:
 @torch.no_grad()
 def sees_future(body: Body, time: int) -> bool:
     """Change the later tokens of one row, and another row: the earlier outputs must not move."""
-    tokens = _two_rows(body, time)
+    tokens = _two_rows(body, time := min(time, body.checked_tokens))
     before = _hidden(body, tokens)[0]
     for t in {1, time // 2 | 1, max(1, time - 1)}:
         changed = (tokens + 1) % body.vocab_size

@@ -15,9 +15,10 @@ from lmresearch.models.neural.body import ONE_PASS, State, Windows
 from lmresearch.models.neural.fast.softmax import chunk_rows
 from lmresearch.models.neural.head import log_probabilities
 from lmresearch.models.neural.network import Network
-from lmresearch.models.neural.spans import cut_spans, line_spans, rows
+from lmresearch.models.neural.spans import cut_spans, rows
 from lmresearch.models.neural.storage import load_tensors, save_tensors
 from lmresearch.models.neural.torch_state import tf32
+from lmresearch.models.streams import text_spans
 from lmresearch.support.console import progress_bar
 
 WEIGHTS = "model.safetensors"
@@ -49,11 +50,8 @@ class NeuralModel(LanguageModel):
         all_reduce: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> None:
         """Among several processes, `shard` picks our windows and `all_reduce` sums the scores."""
-        self.windows, self._shard, self._all_reduce = (
-            windows or network.body.windows,
-            shard,
-            all_reduce,
-        )
+        self.windows = windows or network.body.windows
+        self._shard, self._all_reduce = shard, all_reduce
         self.network, self.body, self.by_line = network, network.body, by_line
         self.vocab_size, self.eos = self.body.vocab_size, self.body.eos
         self.batch_tokens = CPU_TOKENS if network.device.type == "cpu" else GPU_TOKENS
@@ -61,7 +59,7 @@ class NeuralModel(LanguageModel):
             self.batch_tokens = min(CPU_TOKENS, CPU_HIDDEN // self.body.width)
 
     @contextmanager
-    def _exact(self) -> Iterator[None]:
+    def exactly(self) -> Iterator[None]:
         """No dropout, no gradients and no TF32."""
         was_training = self.network.training
         if was_training:
@@ -80,10 +78,8 @@ class NeuralModel(LanguageModel):
         self, tokens: np.ndarray, by_line: bool, vectors: np.ndarray | None = None
     ) -> np.ndarray:
         """`log2_probabilities`. The hidden vectors go into `vectors` (tokens, width), if given."""
-        spans = np.array([[0], [len(tokens)]])
-        if by_line or self.by_line:
-            spans = np.array(line_spans(tokens, self.eos))
-        firsts, ends, origins = cut_spans(spans[0], spans[1], self.windows.targets)
+        texts = text_spans(tokens, self.eos, by_line or self.by_line)
+        firsts, ends, origins = cut_spans(*texts, self.windows.targets)
         starts = np.maximum(origins, firsts - self.windows.warm_up)
         # Of the windows that start where their text does, the longest scores for all.
         is_longest = np.append(starts[1:] != starts[:-1], True)[: len(starts)]
@@ -93,7 +89,7 @@ class NeuralModel(LanguageModel):
         result = np.zeros(len(tokens))
         longest_first = self._shard(np.argsort(starts - ends, kind="stable"))
         is_long = len(tokens) * self.network.size > LONG_SCORING
-        with self._exact(), progress_bar("scoring") if is_long else nullcontext() as show:
+        with self.exactly(), progress_bar("scoring") if is_long else nullcontext() as show:
             while len(longest_first):
                 if show:
                     show(1 - len(longest_first) / len(starts), f"of {len(tokens):,} tokens")
@@ -115,7 +111,7 @@ class NeuralModel(LanguageModel):
         self.score(tokens, by_line, vectors)
         head = self.network.head
         for hidden in torch.from_numpy(vectors[positions]).split(chunk_rows(head.weight)):
-            with self._exact():
+            with self.exactly():
                 p = head.logits(hidden.to(self.network.device)).double().softmax(1)
             yield from p.cpu().numpy()
 
@@ -149,7 +145,7 @@ class NeuralModel(LanguageModel):
         if state is None:
             tokens = np.hstack([np.full((len(tokens), 1), self.body.first_input), tokens])
         inputs = torch.tensor(tokens, dtype=torch.int64, device=self.network.device)
-        with self._exact():
+        with self.exactly():
             if self.by_line:  # each row starts again at its own line ends
                 state = [*map(self._read_line, inputs, state or [None] * len(inputs), strict=True)]
             else:

@@ -27,6 +27,7 @@ class CausalLM(Body):
     """The model up to its output layer, whose place the head takes."""
 
     carries_state = False
+    checked_tokens = 16  # whole windows would be slow to check
     # Muon is slow on matrices this wide, and the sampled head learns no more in a second.
     child_choices: ClassVar = {"optimizer": "adamw", "head": "exact"}
 

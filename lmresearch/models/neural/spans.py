@@ -31,13 +31,5 @@ def cut_spans(starts: np.ndarray, ends: np.ndarray, size: int) -> tuple[np.ndarr
     counts = -(-(ends - starts) // size)
     span = np.repeat(np.arange(len(starts)), counts)
     offsets = (np.arange(len(span)) - (np.cumsum(counts) - counts)[span]) * size
-    return (
-        starts[span] + offsets,
-        np.minimum(starts[span] + offsets + size, ends[span]),
-        starts[span],
-    )
-
-
-def line_spans(tokens: np.ndarray, eos: int) -> tuple[np.ndarray, np.ndarray]:
-    edges = np.r_[0, np.flatnonzero(tokens[:-1] == eos) + 1, len(tokens)]
-    return edges[:-1], edges[1:]
+    firsts = starts[span] + offsets
+    return firsts, np.minimum(firsts + size, ends[span]), starts[span]

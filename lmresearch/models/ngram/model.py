@@ -10,6 +10,7 @@ import numpy as np
 
 from lmresearch.models.base import LanguageModel
 from lmresearch.models.ngram.trie import Grams, match
+from lmresearch.models.streams import require_known_ids
 from lmresearch.support.files import LAYOUT_VERSION, atomic, write_json
 from lmresearch.support.kernels import frozen, kernel
 from lmresearch.support.machine import parallel_map
@@ -75,8 +76,7 @@ class NGramModel(LanguageModel):
         """`match` for the block of tokens from `start`, with the context before it."""
         context = min(start, self.order)
         stream = np.append(np.int32(self.eos), tokens[start - context : start + BLOCK_TOKENS])
-        if stream.min() < 0 or stream.max() >= self.vocab_size:
-            raise ValueError(f"token ids must lie between 0 and {self.vocab_size - 1}")
+        require_known_ids(stream, self.vocab_size)
         barrier = self.eos if by_line and self.across_lines else None
         for history, gram in match(self._levels, stream, barrier):
             yield history[context:], gram[context:]
@@ -136,6 +136,9 @@ class NGramModel(LanguageModel):
     def diagnose(self, tokens: np.ndarray) -> dict[str, Any]:
         matched = np.bincount(self.matched_orders(tokens), minlength=self.order + 1)[1:]
         return {"matched_orders": (matched / len(tokens)).tolist()}
+
+    def explain(self, tokens: np.ndarray, by_line: bool) -> dict[str, np.ndarray]:
+        return {"orders": self.matched_orders(tokens, by_line)}
 
     def save(self, folder: Path) -> None:
         with atomic(folder / "ngram") as draft:
