@@ -38,8 +38,8 @@ def complete(
         """Each path with each token that follows its last `key_tokens` inside a compound."""
         paths = [path for path in paths if (*path.tokens[-key_tokens:],) in following]
         return [
-            Hypothesis([*path.tokens, token], float(row[token]), path.spelled + spellings[token])
-            for path, row in zip(paths, _extended(model, tokenizer, paths), strict=True)
+            path.then(token, spellings[token], row[token], state)
+            for path, row, state in zip(paths, *_extended(model, tokenizer, paths), strict=True)
             for token in following[(*path.tokens[-key_tokens:],)]
             if row[token] > floor
         ]
@@ -90,6 +90,10 @@ class Hypothesis(NamedTuple):
     tokens: list[int]
     probability: float
     spelled: bytes  # past the end of the text
+    state: Any = None  # the model's, before the last token; None if it has read none of them
+
+    def then(self, token: int, spelling: bytes, probability: float, state: Any) -> Hypothesis:
+        return Hypothesis([*self.tokens, token], float(probability), self.spelled + spelling, state)
 
 
 def _search(
@@ -115,7 +119,7 @@ def _search(
                     open_paths.append(path)
         if not open_paths:
             break
-        p = _extended(model, tokenizer, open_paths)
+        p, states = _extended(model, tokenizer, open_paths)
         for row, path in enumerate(open_paths):
             word, _, cut = _parsed(path.spelled)
             if word and not cut:
@@ -125,11 +129,7 @@ def _search(
         best = np.flatnonzero(p > floor)
         best = best[np.argsort(-p.flat[best], kind="stable")[: 4 * beam]]
         paths = [
-            Hypothesis(
-                [*open_paths[row].tokens, token],
-                float(p[row, token]),
-                open_paths[row].spelled + spellings[token],
-            )
+            open_paths[row].then(token, spellings[token], p[row, token], states[row])
             for row, token in zip(*np.unravel_index(best, p.shape), strict=True)
         ]
     return found
@@ -160,15 +160,18 @@ def _beginnings(model: LanguageModel, tokenizer: Tokenizer, context: list[int]) 
     )
 
 
-def _extended(model: LanguageModel, tokenizer: Tokenizer, paths: list[Hypothesis]) -> np.ndarray:
-    """The probability of each path with each known token after it."""
-    p = np.empty((len(paths), model.vocab_size))
-    for length in {len(path.tokens) for path in paths}:
-        rows = [row for row, path in enumerate(paths) if len(path.tokens) == length]
-        p[rows] = model.step(np.array([paths[row].tokens for row in rows], np.int64))[0]
+def _extended(
+    model: LanguageModel, tokenizer: Tokenizer, paths: list[Hypothesis]
+) -> tuple[np.ndarray, list[Any]]:
+    """The probability of each path with each known token after it, and each path's state."""
+    p, states = np.empty((len(paths), model.vocab_size)), []
+    for row, path in enumerate(paths):
+        unread = path.tokens if path.state is None else path.tokens[-1:]
+        p[row : row + 1], state = model.step(np.array([unread], np.int64), path.state)
+        states.append(state)
     if tokenizer.unk is not None:
         p[:, tokenizer.unk] = 0
-    return p * np.array([path.probability for path in paths])[:, None]
+    return p * np.array([path.probability for path in paths])[:, None], states
 
 
 def _parsed(data: bytes) -> tuple[str, bool, bool]:

@@ -47,8 +47,7 @@ def parallel_map[Item, Result](
     """Like `map`, on threads, and only a few items ahead of the consumer."""
     items = iter(items)
     first = list(islice(items, 2))
-    threads = min(thread_count(), MAX_THREADS)
-    if len(first) < 2 or threads == 1:
+    if len(first) < 2 or (threads := min(thread_count(), MAX_THREADS)) == 1:
         yield from map(function, chain(first, items))
         return
     with ThreadPoolExecutor(threads) as pool:

@@ -115,9 +115,9 @@ def test_a_run_says_its_device_and_a_command_takes_one(job):
 
 
 def test_a_slow_start_does_not_use_up_the_warm_up(train, monkeypatch):
-    def slow_at_first(trainer, batch, step=Trainer._step):
+    def slow_at_first(trainer, *arguments, step=Trainer._step):
         trainer.progress.seconds += 0.1 if trainer.progress.step else 50
-        return step(trainer, batch)
+        return step(trainer, *arguments)
 
     monkeypatch.setattr(Trainer, "_step", slow_at_first)
     budget = "trainer.max_seconds=60", "trainer.warm_up=0.3", "trainer.log_every_steps=1"

@@ -134,12 +134,12 @@ def test_the_last_good_checkpoint_outlives_a_fault(train, tmp_path, monkeypatch,
         path.write_bytes(b"half")
         raise SafetensorError("No space left on device")
 
-    def failing(self, batch):
+    def failing(self, *arguments):
         if self.progress.step == 6 and fault == "overflow":
             self.network.head.bias.data.fill_(torch.nan)
         elif self.progress.step == 6:
             patch.setattr("safetensors.torch.save_file", half_written)
-        return step(self, batch)
+        return step(self, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises((Diverged, OSError)):
         patch.setattr(Trainer, "_step", failing)

@@ -11,6 +11,7 @@ from lmresearch.models.mixture.occurrences import (
     EXPERTS,
     FEATURES,
     POSITION,
+    POSITION_BITS,
     as_entries,
     count_continuations,
     with_tokens,
@@ -60,54 +61,58 @@ class CountingCaches(Experts):
 
     def score(self, tokens: np.ndarray, by_line: bool) -> Predictions:
         entries = [*parallel_map(lambda c: self._sorted_entries(c, tokens, by_line), self.contexts)]
-        return self._predict(entries, tokens, text_starts(tokens, self.eos, by_line))
-
-    def _predict(
-        self, entries: list[np.ndarray], tokens: np.ndarray, starts: np.ndarray
-    ) -> Predictions:
-        """At the last `len(starts)` positions, given each context's sorted entries."""
-        size, vocab_size = len(starts), len(self.letters)
-        p = np.empty((size, len(self.names)), np.float32)
-        features = np.empty((size, self.feature_count), np.uint8)
-        # Each context is counted in small arrays of its own, since it writes all over them.
-        own_p = np.full((len(entries), size, len(EXPERTS)), ABSENT, np.float32)
-        own_features = np.zeros((len(entries), size, FEATURES), np.uint8)
-        matches = np.full(size, -1, np.int32)
-        text = tokens.astype(np.int32), starts, matches, vocab_size
-        for i, context in enumerate(self.contexts):
-            outputs = own_p[i], own_features[i]
-            count = partial(count_continuations, self._indexes[i], *text, context.decay, *outputs)
-            list(parallel_map(count, _by_key(entries[i])))
+        starts = text_starts(tokens, self.eos, by_line)
+        no_distributions = np.zeros((len(entries), len(EXPERTS), 0), np.float32)
+        own_p, features, matches = self._count(entries, tokens, starts, no_distributions)
+        p = np.empty((len(tokens), len(self.names)), np.float32)
         _by_position(own_p, p, 1)
-        _by_position(own_features, features, 0)
-        p[:, 0] = np.where(matches < 0, ABSENT, matches == tokens[len(tokens) - size :])
-        p[:, -1] = 1 / vocab_size
+        p[:, 0] = np.where(matches < 0, ABSENT, matches == tokens)
+        p[:, -1] = 1 / len(self.letters)
         return Predictions(p, features)
 
     def step(self, text: np.ndarray, unread: int, state: Any) -> tuple[Predictions, None]:
         tokens, vocab_size = np.append(text, self.eos), len(self.letters)  # any target will do
-        p, occurrences = np.zeros((len(self.names), vocab_size), np.float32), []
-        p[0], p[-1] = ABSENT, 1 / vocab_size
-        for i, context in enumerate(self.contexts):
-            entries, index = self._entries(context, tokens, False), self._indexes[i]
-            lowest = entries[-1] & ~POSITION
-            occurrences.append(entries[entries & ~POSITION == lowest])
-            first, end = index.searchsorted(lowest), index.searchsorted(lowest | POSITION, "right")
-            local = tokens[occurrences[-1][:-1] & POSITION]
-            seen = np.append(index[first:end] & POSITION, local)
-            recency = context.decay ** np.arange(len(local))[::-1]
-            continuations = (seen, None), (local, recency), (seen[-1:], None)
-            for row, (ids, weights) in enumerate(continuations, 1 + i * len(EXPERTS)):
-                counts = np.bincount(ids, weights, vocab_size)
-                p[row] = counts / counts.sum() if len(ids) else ABSENT
-            if len(seen) and p[0, 0] == ABSENT:
-                p[0] = p[row]  # the latest, after the longest context that has occurred
-        features = self._predict(occurrences, tokens, np.zeros(1, np.int64)).features
+        each = (self._entries(context, tokens, False) for context in self.contexts)
+        occurrences = [own[own >> POSITION_BITS == own[-1] >> POSITION_BITS] for own in each]
+        p = np.full((len(self.names), vocab_size), ABSENT, np.float32)
+        of_contexts = p[1:-1].reshape(len(self.contexts), len(EXPERTS), vocab_size)
+        _, features, (match,) = self._count(occurrences, tokens, np.zeros(1, int), of_contexts)
+        if match >= 0:
+            p[0] = np.arange(vocab_size) == match
+        p[-1] = 1 / vocab_size
         return Predictions(p.T, features), None
+
+    def _count(
+        self,
+        entries: list[np.ndarray],
+        tokens: np.ndarray,
+        starts: np.ndarray,
+        distributions: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At the last `len(starts)` positions, given each context's sorted entries.
+
+        Returns probabilities (contexts, positions, EXPERTS), the gate's features, and the token
+        that the longest match predicts or -1. See `count_continuations`.
+        """
+        size = len(starts)
+        # Each context is counted in small arrays of its own, since it writes all over them.
+        p = np.full((len(entries), size, len(EXPERTS)), ABSENT, np.float32)
+        own_features = np.zeros((len(entries), size, FEATURES), np.uint8)
+        matches = np.full(size, -1, np.int32)
+        text = tokens.astype(np.int32), starts, matches, len(self.letters)
+        for i, context in enumerate(self.contexts):
+            outputs = p[i], own_features[i], distributions[i]
+            count = partial(count_continuations, self._indexes[i], *text, context.decay, *outputs)
+            list(parallel_map(count, _by_key(entries[i])))
+        features = np.empty((size, self.feature_count), np.uint8)
+        _by_position(own_features, features, 0)
+        return p, features, matches
 
 
 def _by_key(entries: np.ndarray) -> list[np.ndarray]:
     """Sorted entries, in a part for each thread. No key is in two parts."""
+    if len(entries) < THREAD_TOKENS:
+        return [entries]
     parts = min(thread_count(), 1 + len(entries) // THREAD_TOKENS)
     middles = entries[np.arange(1, parts) * len(entries) // parts]
     return np.split(entries, entries.searchsorted(middles & ~POSITION))

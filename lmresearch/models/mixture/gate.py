@@ -1,5 +1,6 @@
 """The gate: a network of one hidden layer that weighs the experts at each position."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +65,12 @@ class Gate(NamedTuple):
 
         chunks = on_own_threads(mixed, range(0, len(each[0].features), CHUNK_ROWS))
         return np.log2(np.concatenate([np.zeros(0), *chunks]).clip(max=1))
+
+    def distribution(self, features: np.ndarray, each: Sequence[np.ndarray]) -> np.ndarray:
+        """At one position, from `features` (1, features) and some arrays (vocab, experts)."""
+        weights = self.weights(features, np.hstack([p[:1] for p in each]) >= 0)[0]
+        shares = np.split(weights, np.cumsum([p.shape[1] for p in each[:-1]]))
+        return np.sum([*map(np.matmul, each, shares)], axis=0, dtype=np.float64)
 
     def gradients(self, batch: Predictions) -> list[np.ndarray]:
         """Of the mean of -ln P(target), for each array after `mean`."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmresearch.models.base import LanguageModel
-from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions, side_by_side
+from lmresearch.models.mixture.experts import ABSENT, UNIT, Experts, Predictions
 from lmresearch.models.mixture.gate import Gate
 from lmresearch.models.streams import require_known_ids, text_starts
 from lmresearch.support.kernels import kernel
@@ -117,10 +117,10 @@ class GatedModel(LanguageModel):
         following = _first_of_each(each)
         with_any_target = np.vstack([so_far, following[:1]])
         recent = _recent_bits(with_any_target, np.zeros(len(with_any_target), int))
-        p, features = side_by_side(each)
+        features = np.hstack([*(one.features for one in each), recent[-1:]])
         gate = self.gate if self.eos in text else self.line_gate
-        weights = gate.weights(np.hstack([features, recent[-1:]]), p[:1] != ABSENT)[0]
-        return (p @ weights).astype(np.float64), DecodingState(text, after, so_far, following)
+        mixed = gate.distribution(features, [one.probabilities for one in each])
+        return mixed, DecodingState(text, after, so_far, following)
 
     @property
     def parameters(self) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lmresearch.models.mixture.contexts import PRIME
-from lmresearch.models.mixture.experts import UNIT
+from lmresearch.models.mixture.experts import ABSENT, UNIT
 from lmresearch.support.kernels import int64, kernel
 
 # An entry is a hash of a key above a position, so sorting puts a context's occurrences in order.
@@ -59,6 +59,7 @@ def count_continuations(
     decay: float,
     p: np.ndarray,
     features: np.ndarray,
+    distributions: np.ndarray,
     entries: np.ndarray,
 ) -> None:
     """Fill in one context's `p` and `features`, going through each key's occurrences in order.
@@ -66,7 +67,8 @@ def count_continuations(
     `entries` are the scored text's, sorted, and `index` is the training text's, `with_tokens`.
     `starts` says where each position's text starts. `matches` holds the token that the longest
     match predicts; this context fills it in where it is still -1. Both, like the outputs, may
-    cover the last positions only.
+    cover the last positions only. For a single position, `distributions` (EXPERTS, vocab) gets
+    what `p` would hold for each target; otherwise it has no columns.
     """
     in_train, in_text = np.zeros(vocab_size, np.int32), np.zeros(vocab_size, np.int32)
     weight = np.zeros(vocab_size)
@@ -111,6 +113,10 @@ def count_continuations(
                         # How often it has occurred in this text, and how lately.
                         features[row, 6] = _log(text_total + 1) * 3 // 2
                         features[row, 7] = (_log(POSITION) - _log(t - before)) // 2
+                    for w in range(distributions.shape[1]):
+                        distributions[0, w] = (in_train[w] + in_text[w]) / total
+                        distributions[1, w] = weight[w] / all_weight if text_total else ABSENT
+                        distributions[2, w] = w == latest
 
                 if not in_text[token]:
                     seen_in_text[text_distinct] = token
