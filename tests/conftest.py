@@ -2,16 +2,22 @@ import functools
 import io
 import os
 import pickle
+import re
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from helpers import prose
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
 from hypothesis import settings
 from omegaconf import OmegaConf
 from omegaconf.grammar_parser import parse
 
 import lmresearch
+from lmresearch.config import compose as composing
+from lmresearch.support.job import GROUPS
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -38,6 +44,34 @@ def configs_parsed_once():
         patch.object(OmegaConf, "load", load_again),
         patch("omegaconf.base.parse", functools.cache(parse)),
     ):
+        yield
+
+
+@functools.cache
+def pickled_config(choices, compose=composing._composed):
+    return pickle.dumps(compose([*choices], None))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def shipped_configs_merged_once(request):
+    """Merging the same options is half of a tiny job. The tests of configs always merge them."""
+    compose = composing._composed
+
+    def with_values(overrides, config_dir):
+        choices = tuple(o for o in overrides if o.partition("=")[0] in (*GROUPS, "experiment"))
+        values = [o for o in overrides if o not in choices]
+        if config_dir or not all(re.match(r"\+\+|output_dir=|seed=", o) for o in values):
+            return compose(overrides, config_dir)
+        config = pickle.loads(pickled_config(choices))
+        with composing.own_hydra(None):
+            parsed = OverridesParser.create().parse_overrides(values)
+            ConfigLoaderImpl.validate_sweep_overrides_legal(parsed, RunMode.RUN, from_shell=False)
+            ConfigLoaderImpl._apply_overrides_to_config(parsed, config)
+        config.hydra.overrides.task = overrides
+        return config
+
+    is_about_configs = request.path.parent.name in ("config", "cli")
+    with patch.object(composing, "_composed", compose if is_about_configs else with_values):
         yield
 
 

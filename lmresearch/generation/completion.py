@@ -90,7 +90,7 @@ class Hypothesis(NamedTuple):
     tokens: list[int]
     probability: float
     spelled: bytes  # past the end of the text
-    state: Any = None  # the model's, before the last token; None if it has read none of them
+    state: Any = None  # for `LanguageModel.step_beam`
 
     def then(self, token: int, spelling: bytes, probability: float, state: Any) -> Hypothesis:
         return Hypothesis([*self.tokens, token], float(probability), self.spelled + spelling, state)
@@ -164,11 +164,7 @@ def _extended(
     model: LanguageModel, tokenizer: Tokenizer, paths: list[Hypothesis]
 ) -> tuple[np.ndarray, list[Any]]:
     """The probability of each path with each known token after it, and each path's state."""
-    p, states = np.empty((len(paths), model.vocab_size)), []
-    for row, path in enumerate(paths):
-        unread = path.tokens if path.state is None else path.tokens[-1:]
-        p[row : row + 1], state = model.step(np.array([unread], np.int64), path.state)
-        states.append(state)
+    p, states = model.step_beam([path.tokens for path in paths], [path.state for path in paths])
     if tokenizer.unk is not None:
         p[:, tokenizer.unk] = 0
     return p * np.array([path.probability for path in paths])[:, None], states

@@ -1,7 +1,7 @@
 """The two questions that every model answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,19 @@ class LanguageModel(ABC):
 
         Without a state the text starts here, and time may be 0. `state` is left as it was.
         """
+
+    def step_beam(
+        self, texts: Sequence[list[int]], states: Sequence[Any]
+    ) -> tuple[np.ndarray, list[Any]]:
+        """For a beam search: probabilities (texts, vocab) of what follows each text, and states.
+
+        A text's state is None, or the one that this gave for the text without its last token.
+        """
+        p, after = np.empty((len(texts), self.vocab_size)), [*states]
+        for i, (text, state) in enumerate(zip(texts, states, strict=True)):
+            unread = np.array([text if state is None else text[-1:]], np.int64)
+            p[i : i + 1], after[i] = self.step(unread, state)
+        return p, after
 
     def distributions(
         self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False

@@ -13,7 +13,7 @@ from lmresearch.models import Estimator, Fitted, Fork, Log, StoredRun, TrainingD
 from lmresearch.models.neural import Body, Head, Network, NeuralModel, Windows
 from lmresearch.models.neural.checks import parameter_problems, require_causal, require_rows_apart
 from lmresearch.models.neural.model import LONGEST_CHUNK
-from lmresearch.models.neural.torch_state import seeded
+from lmresearch.models.neural.torch_state import seeded, without_weights
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError, is_out_of_memory
 from lmresearch.support.files import CHECKPOINT
@@ -207,7 +207,7 @@ class NeuralEstimator(Estimator):
         require_memory(BYTES_PER_PARAMETER * count, f"Training {count:,} parameters", remedy)
 
     def _without_weights(self, tokenizer: Tokenizer, **changes: Any) -> Network:
-        with torch.device("meta"):
+        with without_weights():
             return self._network(tokenizer, **changes)
 
     def _width_for(self, target: int, tokenizer: Tokenizer) -> int:

@@ -12,7 +12,7 @@ from lmresearch.models import Estimator, Fitted, Log, StoredRun, TrainingData
 from lmresearch.models.neural import CausalLM, NeuralModel
 from lmresearch.models.neural.checks import sees_future
 from lmresearch.models.neural.pretrained import longest_context, pretrained_network
-from lmresearch.models.neural.torch_state import seeded
+from lmresearch.models.neural.torch_state import seeded, without_weights
 from lmresearch.support.errors import UserError
 from lmresearch.support.hub import ModelFiles
 from lmresearch.support.job import Job
@@ -109,7 +109,7 @@ class Pretrained(Estimator):
 
     def _without_weights(self, tokenizer: Tokenizer) -> CausalLM:
         body = replace(self.job["model"], target="lmresearch.models.neural.CausalLM")
-        with torch.device("meta"):
+        with without_weights():
             return body.build(CausalLM, vocab_size=tokenizer.vocab_size, eos=tokenizer.eos)
 
     def _model(self, files: ModelFiles, tokenizer: Tokenizer, device: str) -> NeuralModel:

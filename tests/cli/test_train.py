@@ -122,6 +122,11 @@ def test_a_dry_run_fits_widths_and_trains_nothing(job, tmp_path):
     assert sizes == pytest.approx([500_000] * 3, rel=0.1) and not results(tmp_path)
 
 
+def test_a_dry_run_leaves_out_the_steps_that_a_budget_in_seconds_leaves_open(job):
+    done = cli("train", *job, "model=lstm", "trainer.max_seconds=5", "dry_run=true")
+    assert "parameters=" in done.out and "steps" not in done.out and "inf" not in done.out
+
+
 def test_an_interrupt_inside_a_finaliser_is_not_lost(monkeypatch):
     class Finaliser:
         def __del__(self):

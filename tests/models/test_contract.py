@@ -66,6 +66,16 @@ def test_stepping_sums_to_one_and_agrees_with_scoring(run, tokens):
         p, state = run.model.step(rows[:, t : t + 1], state)
 
 
+def test_a_beam_gives_what_stepping_through_each_text_does(run, tokens):
+    ids = tokens.tolist()
+    texts, states = [[], ids[:3], ids[1:4], ids[:12]], [None] * 4
+    for token in ids[5], run.model.eos, ids[0]:
+        p, states = run.model.step_beam(texts, states)
+        alone = [run.model.step(np.array([text], np.int64))[0][0] for text in texts]
+        assert p == pytest.approx(np.stack(alone), abs=1e-5)
+        texts = [[*text, token] for text in texts]
+
+
 def test_no_position_sees_the_future(run, tokens):
     before = run.model.log2_probabilities(tokens)
     for t in range(1, len(tokens), 3):

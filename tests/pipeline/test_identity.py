@@ -127,6 +127,8 @@ run = lmresearch.train(sys.argv[1:], "mine")
 run.sample(), run.evaluate()
 parent = lmresearch.train([*sys.argv[1:], "model=gru"], "mine")
 lmresearch.resume(parent.folder, ["trainer.max_steps=30"])
+lmresearch.train([*sys.argv[1:], "model=hybrid"], "mine")
+assert "torch._dynamo" not in sys.modules  # which takes seconds to import
 print([key for key, value in state().items() if value != before[key]])
 """
     source = "from lmresearch.models.neural import Elman\nclass Mine(Elman): ..."

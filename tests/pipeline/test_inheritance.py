@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import TINY, cli, interrupted_at, prose, rows, trained
+from helpers import CASES, TINY, cli, interrupted_at, prose, rows, trained
 
 import lmresearch
 from lmresearch import UserError
@@ -170,3 +170,12 @@ def test_a_general_run_adapts_to_a_small_domain(parent, domain, tmp_path):
     assert "text" in rows(mixed.folder)[0]["flags"]
     cached = lmresearch.mix([small, parent], tmp_path / "mixed", cache=True)
     assert cached.evaluate()["bits"] == pytest.approx(cached.result["test"]["bits"], rel=1e-5)
+
+
+def test_a_tokenizers_file_is_found_again_from_another_folder(job, tmp_path, monkeypatch):
+    monkeypatch.chdir(CASES / "pretrained")
+    name = min(file.name for file in (CASES / "pretrained").glob("*.json"))
+    settings = "tokenizer=pretrained", f"tokenizer.name={name}", "model=rnn", "trainer.max_steps=2"
+    run = lmresearch.train([*job, *TINY, *settings])
+    monkeypatch.chdir(tmp_path)
+    assert lmresearch.resume(run.folder, ["trainer.max_steps=4"]).result["steps"] == 4

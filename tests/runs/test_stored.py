@@ -133,3 +133,45 @@ def test_a_stored_mixture_follows_its_corpus(stored):
 def test_a_run_of_format_1_keeps_its_way_of_cutting_and_reading(stored):
     data = lmresearch.load(stored / "lstm").job["data"].build(Source)
     assert (data.split, data.detect, data.markers) == ("tail", False, False)
+
+
+LATER = "sampled fork table two-texts tokenizer-json parts own-class".split()
+
+
+@pytest.fixture
+def later(tmp_path, monkeypatch):
+    """The runs of 0.2.0. No parent, tokenizer file or corpus is where it was."""
+    folder = shutil.copytree(STORED / "0.2.0", tmp_path / "stored")
+    monkeypatch.chdir(folder / "own-class/source")
+    return folder
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_a_run_of_0_2_0_gives_its_stored_bits_and_can_be_used(later, name):
+    run = lmresearch.load(later / name, trust=["stored_cell"])
+    assert run.result["environment"]["lmresearch"] == "0.2.0"
+    path = later / "reviews.csv" if name == "table" else CORPUS
+    run = lmresearch.resume(run.folder, [f"data.path={path}"], run.trust)
+    score = run.score_text(run.corpus_text("test"))
+    assert score.token_bits == pytest.approx(run.stored_bits["test.token_bits"], abs=1e-3)
+    assert score.residual_bits == pytest.approx(run.result["test"]["residual_bits"], rel=1e-5)
+    assert run.sample("The", 5, seed=0).startswith("The")
+
+
+def test_a_sampled_head_and_updates_by_rows_resume_as_their_twin_went_on(later):
+    run = lmresearch.resume(later / "sampled-interrupted", [f"data.path={CORPUS}"])
+    twin = lmresearch.load(later / "sampled").result
+    assert run.folder.name == "sampled-interrupted" and run.result["steps"] == twin["steps"]
+    assert run.result["test"]["bits"] == pytest.approx(twin["test"]["bits"], rel=1e-3)
+
+
+def test_a_run_with_a_budget_in_seconds_resumes_on_any_machine(later):
+    run = lmresearch.resume(later / "timed-interrupted", [f"data.path={CORPUS}"])
+    assert (run.folder.name, run.result["steps"]) == ("timed-interrupted", 24)
+
+
+def test_the_runs_of_0_2_0_rank_and_its_failure_is_listed(later):
+    leaderboard = rank([later])
+    assert sum(len(board.rows) for board in leaderboard.boards) == len(LATER)
+    statuses = sorted(run.status for run in leaderboard.unranked)
+    assert statuses == ["failed", "interrupted", "interrupted"]

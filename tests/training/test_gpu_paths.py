@@ -61,7 +61,7 @@ def test_a_body_compiles_with_no_graph_break_and_gives_the_same(name):
 
 
 def test_the_rotation_in_real_numbers_is_the_complex_one():
-    qkv, table = torch.randn(2, 5, 3, 2, 4, 2), rotary.rotary_table(torch.randn(5, 4))
+    qkv, table = torch.randn(2, 5, 3, 2, 4, 2), rotary.rotary_table(5, 4, base=100)
     complex_way = rotary.rotated(qkv.requires_grad_(), table)
     real_way = rotary._Rotation.apply(qkv, table[1, :, :2], table[2, :, :2])
     weights = [torch.randn_like(part) for part in real_way]

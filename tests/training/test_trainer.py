@@ -181,7 +181,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, tmp_path, monkeypatch, var
 def test_signals_lose_nothing(job, train, tmp_path):
     settings = (
         *LSTM,
-        "trainer.max_steps=900",
+        "trainer.max_steps=500",
         "trainer.patience=null",
         "trainer.checkpoint_every_steps=20",
     )

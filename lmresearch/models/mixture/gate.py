@@ -70,7 +70,7 @@ class Gate(NamedTuple):
         """At one position, from `features` (1, features) and some arrays (vocab, experts)."""
         weights = self.weights(features, np.hstack([p[:1] for p in each]) >= 0)[0]
         shares = np.split(weights, np.cumsum([p.shape[1] for p in each[:-1]]))
-        return np.sum([*map(np.matmul, each, shares)], axis=0, dtype=np.float64)
+        return np.sum([p @ w for p, w in zip(each, shares, strict=True)], axis=0, dtype=np.float64)
 
     def gradients(self, batch: Predictions) -> list[np.ndarray]:
         """Of the mean of -ln P(target), for each array after `mean`."""

@@ -30,6 +30,16 @@ class MixtureModel(LanguageModel):
         each, states = zip(*steps, strict=True)
         return np.einsum("p,pbv->bv", self.weights, each), states
 
+    def step_beam(
+        self, texts: Sequence[list[int]], states: Sequence[Any]
+    ) -> tuple[np.ndarray, list[Any]]:
+        steps = [
+            part.model.step_beam(texts, [state and state[i] for state in states])
+            for i, part in enumerate(self.parts)
+        ]
+        each, after = zip(*steps, strict=True)
+        return np.einsum("p,pbv->bv", self.weights, each), [*zip(*after, strict=True)]
+
     def distributions(
         self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
     ) -> Iterator[np.ndarray]:

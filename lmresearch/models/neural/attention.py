@@ -18,9 +18,8 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = heads
         self.qkv, self.out = Linear(width, 3 * width, bias=False), Linear(width, width, bias=False)
-        pairs = width // heads // 2
-        angles = torch.arange(context)[:, None] * ROTARY_BASE ** -(torch.arange(pairs) / pairs)
-        self.rotary = nn.Buffer(rotary_table(angles), persistent=False)
+        table = rotary_table(context, pairs=width // heads // 2, base=ROTARY_BASE)
+        self.rotary = nn.Buffer(table, persistent=False)
 
     def forward(self, x: Tensor, past: State) -> tuple[Tensor, State]:
         """From (batch, time, width) to the same shape. The state is the keys and values so far."""

@@ -85,7 +85,7 @@ class ConvolvedProjection(nn.Module):
     def __init__(self, width: int, channels: int) -> None:
         super().__init__()
         self.linear = Linear(width, channels, bias=False)
-        self.taps = nn.Parameter(torch.empty(channels, 1, TAPS).uniform_(-1, 1) / TAPS**0.5)
+        self.taps = nn.Parameter(torch.empty(channels, 1, TAPS).uniform_(-1, 1).div_(TAPS**0.5))
 
     def forward(self, x: Tensor, recent: Tensor | None) -> tuple[Tensor, Tensor]:
         """Returns (batch, time, channels), and the last few inputs as the next `recent`."""
@@ -100,10 +100,10 @@ class Decay(nn.Module):
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        step_sizes = torch.empty(heads).uniform_(*map(math.log, STEP_SIZES)).exp()
+        step_sizes = torch.empty(heads).uniform_(*map(math.log, STEP_SIZES)).exp_()
         self.linear = Linear(width, heads, bias=False)
-        self.bias = nn.Parameter(step_sizes.expm1().log())  # the inverse of softplus
-        self.log_rate = nn.Parameter(torch.empty(heads).uniform_(*RATES).log())
+        self.bias = nn.Parameter(step_sizes.expm1_().log_())  # the inverse of softplus
+        self.log_rate = nn.Parameter(torch.empty(heads).uniform_(*RATES).log_())
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The step sizes and the logs of the decays, each (batch, time, heads)."""

@@ -1,7 +1,7 @@
 """A network as a language model: scored in fp32, over windows that depend on position alone."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from lmresearch.models.neural.storage import load_tensors, save_tensors
 from lmresearch.models.neural.torch_state import tf32
 from lmresearch.models.streams import text_spans
 from lmresearch.support.console import progress_bar
+from lmresearch.support.lists import grouped
 
 WEIGHTS = "model.safetensors"
 CPU_TOKENS, GPU_TOKENS = 1 << 12, 1 << 14  # in one call of the body
@@ -152,6 +153,15 @@ class NeuralModel(LanguageModel):
                 state = self._read(inputs, state)
             logits = self.network.head.logits(self.hidden_of(state))
             return logits.double().softmax(1).cpu().numpy(), state
+
+    def step_beam(
+        self, texts: Sequence[list[int]], states: Sequence[Any]
+    ) -> tuple[np.ndarray, list[Any]]:
+        """Reading short texts again in one batch is faster than a call for each state."""
+        p = np.empty((len(texts), self.vocab_size))
+        for alike in grouped(range(len(texts)), lambda i: len(texts[i])):
+            p[alike] = self.step(np.array([texts[i] for i in alike], np.int64))[0]
+        return p, [None] * len(texts)
 
     def hidden_of(self, state: Any) -> Tensor:
         """The vectors (batch, width) from which `step` predicted, given the state it returned."""

@@ -1,10 +1,11 @@
 """Changes to torch's global state, each of which is undone at the end of its block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 
 @contextmanager
@@ -39,3 +40,26 @@ def tf32(device: torch.device, allowed: bool) -> Iterator[None]:
         yield
     finally:
         choose(before)
+
+
+@contextmanager
+def without_weights() -> Iterator[None]:
+    """Modules that are built in this block have their shapes, and take no memory."""
+    with torch.device("meta"), _SkipInitialisation():
+        yield
+
+
+class _SkipInitialisation(TorchFunctionMode):
+    """On the meta device it changes nothing, yet it makes torch import its compiler for 2 s."""
+
+    NAMES = "normal_", "uniform_", "kaiming_uniform_", "div_", "exp_", "expm1_", "log_"
+
+    def __torch_function__(
+        self, function: Callable, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if getattr(function, "__name__", "") in self.NAMES:
+            tensor = args[0] if args else kwargs["tensor"]
+            if tensor.is_meta:
+                return tensor
+        return function(*args, **kwargs)

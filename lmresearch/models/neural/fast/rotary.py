@@ -6,11 +6,15 @@ import torch
 from torch import Tensor
 
 
-def rotary_table(angles: Tensor) -> Tensor:
-    """From (time, pairs) to (3, time, 3, 1, pairs, 2), with a row for each of q, k and v.
+def rotary_table(context: int, pairs: int, base: float) -> Tensor:
+    """Pair i of a head's features is rotated by its position times base^(-i / pairs).
 
-    It holds (cos, sin), which is a complex number, then (cos, cos) and (-sin, sin).
+    The table is (3, context, 3, 1, pairs, 2), with a row for each of q, k and v. It holds
+    (cos, sin), which is a complex number, then (cos, cos) and (-sin, sin).
     """
+    if torch.get_default_device().type == "meta":  # where arithmetic imports torch's compiler
+        return torch.empty(3, context, 3, 1, pairs, 2)
+    angles = torch.arange(context)[:, None] * base ** -(torch.arange(pairs) / pairs)
     angles = torch.stack([angles, angles, 0 * angles], dim=1)[:, :, None]  # values stay as they are
     cos, sin = angles.cos(), angles.sin()
     return torch.stack([torch.stack(pair, -1) for pair in [(cos, sin), (cos, cos), (-sin, sin)]])
