@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from lmresearch.support.console import note
+from lmresearch.support.console import note, show_error
 from lmresearch.support.errors import UserError, is_out_of_memory
 from lmresearch.support.process import set_up_process
 lazy from lmresearch.cli.commands import app
@@ -23,15 +23,15 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (UserError, OSError) as error:
-        note(f"Error: {error}")
+        show_error(str(error))
         sys.exit(1)
     except MemoryError:
-        note("Error: out of memory. Use a smaller model, batch or data.train_fraction.")
+        show_error("out of memory. Use a smaller model, batch or data.train_fraction.")
         sys.exit(1)
     except RuntimeError as error:
         if not is_out_of_memory(error):
             raise
-        note("Error: out of memory. If that is a GPU's, --device cpu uses the CPU.")
+        show_error("out of memory. If that is a GPU's, --device cpu uses the CPU.")
         sys.exit(1)
     except KeyboardInterrupt:
         note("Interrupted. The same command goes on from here.")

@@ -9,10 +9,9 @@ from lmresearch.cli.using import Device, Encoding, Field, Trust
 from lmresearch.support.console import note
 from lmresearch.support.errors import UserError
 from lmresearch.support.files import atomic
-lazy from lmresearch.corpus.finding import find_files
 lazy from lmresearch.leaderboard import charts, plots, rank, render
 lazy from lmresearch.leaderboard.selection import column_names
-lazy from lmresearch.runs.folder import refuse_overwriting
+lazy from lmresearch.runs.protection import refuse_overwriting
 
 SUFFIXES: dict[str, Any] = {".json": "json", ".csv": "csv", ".md": "markdown", ".tex": "latex"}
 SUFFIXES |= {".html": "html", ".htm": "html", ".markdown": "markdown"}
@@ -95,14 +94,11 @@ def leaderboard(
         for run in ranked.unranked:
             note(f"Not ranked, {run.status}: {run.folder}")
     if output or format in ("json", "csv", "latex"):  # where the notes are not seen at once
-        for line in (
-            [*board.notes for board in ranked.boards] if ranked.boards else [ranked.why_empty]
-        ):
+        notes = [*board.notes for board in ranked.boards]
+        for line in notes if ranked.boards else [ranked.why_empty]:
             note(f"Note: {line}")
     if output:
-        read = [*filter(None, [evaluate, *pairs])]
-        files = [Path(str(file.path)) for path in read for file in find_files(path, "", {})]
-        refuse_overwriting(output, ranked.folders, [*files, *map(Path, read)])
+        refuse_overwriting(output, ranked.folders, filter(None, [evaluate, *pairs]))
         output.parent.mkdir(parents=True, exist_ok=True)
         with atomic(output) as draft:
             draft.write_text(text, "utf-8", errors="replace")

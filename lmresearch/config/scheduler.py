@@ -10,8 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import submitit
@@ -25,6 +24,15 @@ SUBMITTED = "submitted.json"  # by a hash of each job's settings, its latest Slu
 ENDING = "COMPLETING"  # as just after it was cancelled
 LONGEST_PAUSE = 30  # seconds between two questions to Slurm
 LATE_FILE_SECONDS = 5  # for a result to appear on a shared file system
+
+
+class _EndedJob(NamedTuple):
+    """All that Hydra's launcher asks of one of submitit's jobs."""
+
+    result: Any
+
+    def results(self) -> list[Any]:
+        return [self.result]
 
 
 @contextmanager
@@ -50,7 +58,7 @@ def waiting_for_all(
             for job in jobs:
                 job.wait()
         results = [*map(_result, jobs, overrides, [in_place_of] * len(jobs), strict=True)]
-        return [SimpleNamespace(results=[result].copy) for result in results]
+        return [*map(_EndedJob, results)]
 
     with patch.object(submitit.AutoExecutor, "map_array", map_array):
         yield

@@ -17,6 +17,7 @@ JSON_LINES = ".jsonl", ".ndjson"
 TABLES = ".json", ".csv", ".tsv", ".parquet", *JSON_LINES
 FORMATS = ".txt", *TABLES
 EXPORT_MARK = ".lmresearch-export"  # in a folder of exported splits
+SHOWN_NAMES = 5
 OUR_OUTPUT = re.compile(
     rb"\\data\\\s+ngram 1 *="  # an ARPA file
     rb"|<title>Language model leaderboard<|Bits per byte, lower is better; ranked on \d"
@@ -90,14 +91,15 @@ def _members(archive: Path) -> Iterator[InputFile]:
         raise UserError(f"Cannot read {archive}: {error}") from None
     for member in zipped.infolist():
         name = PurePath(member.filename)
-        if not member.is_dir() and not any(
-            part.startswith((".", "__MACOSX")) for part in name.parts
-        ):
+        is_hidden = any(part.startswith((".", "__MACOSX")) for part in name.parts)
+        if not member.is_dir() and not is_hidden:
             yield InputFile(zipfile.Path(zipped, member.filename), name, member.file_size, False)
 
 
 def reason_to_skip(file: InputFile, encoding: str, detect: bool) -> str | None:
     """Why a file that was found in a folder is no part of the text."""
+    if file.was_named:
+        return None
     with opened(file.path) as stream:
         head = stream.read(HEAD_BYTES)
     if is_binary(head, encoding) and not head.startswith(b"PAR1"):
@@ -109,5 +111,6 @@ def describe_skipped(skipped: Skipped) -> list[str]:
     return [f"Skipped {some_of(names)}: {reason}." for reason, names in skipped.items()]
 
 
-def some_of(names: list[str], shown: int = 5) -> str:
-    return ", ".join(names[:shown]) + f" and {len(names) - shown:,} more" * (len(names) > shown)
+def some_of(names: list[str]) -> str:
+    further = len(names) - SHOWN_NAMES
+    return ", ".join(names[:SHOWN_NAMES]) + f" and {further:,} more" * (further > 0)

@@ -68,7 +68,7 @@ class Reader:
         require_encoding(self.encoding, self.setting.format("encoding"))
         files = []
         for file in find_files(pattern, setting, skipped):
-            if reason := not file.was_named and reason_to_skip(file, self.encoding, self.detect):
+            if reason := reason_to_skip(file, self.encoding, self.detect):
                 skipped.setdefault(reason, []).append(str(file.name))
             else:
                 files.append(file)

@@ -31,7 +31,8 @@ class HeldOut:
 
         tokens, bits = map(np.concatenate, zip(*map(encode_block, text.blocks()), strict=True))
         line_tokens = tokenizer.line_ends(tokens)
-        line_bytes = np.flatnonzero(np.frombuffer(text.data, np.uint8)[: len(text) - 1] == 10) + 1
+        data = np.frombuffer(text.data, np.uint8)[: len(text) - 1]
+        line_bytes = np.flatnonzero(data == ord("\n")) + 1
         byte_ends = np.interp(
             np.arange(len(tokens)), np.r_[-1, line_tokens], np.r_[0, line_bytes, len(text)]
         )

@@ -21,6 +21,7 @@ KEPT_PASSAGES = 1 << 18  # at most, about
 MULTIPLIER = 0x9E3779B97F4A7C15
 OLDEST_WEIGHT = pow(MULTIPLIER, PASSAGE, 2**64)  # of the first character in a passage's hash
 NEWLINE, LETTER, DIGIT = int(Kind.NEWLINE), int(Kind.LETTER), int(Kind.DIGIT)
+ZERO, COLON, DOT = b"0:."  # in ASCII, the colon follows the digits
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def _hash(data: np.ndarray, kinds: np.ndarray, limit: np.uint64, hashes: np.ndar
         i += size
         if kind == DIGIT and not had_number:  # skip the rest of 12, 1.2 or 1:2
             had_number = True
-            while i < len(data) and (48 <= data[i] <= 58 or data[i] == 46):
+            while i < len(data) and (ZERO <= data[i] <= COLON or data[i] == DOT):
                 i += 1
             continue
         had_number &= kind != NEWLINE

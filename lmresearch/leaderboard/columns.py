@@ -8,7 +8,7 @@ from lmresearch.evaluation.metrics import Metric
 from lmresearch.leaderboard.boards import Board
 from lmresearch.leaderboard.flags import FLAGS
 from lmresearch.leaderboard.labels import IN_DEFAULT_NAME, differing, has_own_name, spelled
-from lmresearch.leaderboard.selection import Row, column_metrics
+from lmresearch.leaderboard.selection import ABSENT, DIFFERENCES, Row, column_metrics, lookup
 from lmresearch.support.console import INCLUDES_ZERO, compact, interval_text
 
 
@@ -43,10 +43,14 @@ def columns(board: Board) -> list[Column]:
     def plain(key: str) -> Column:
         return Column(key, lambda row: _text(row[key]), is_number=False)
 
-    def figure(name: str, value: Callable[[Row], Any], style: Callable[[Any], str]) -> Column:
-        return Column(
-            name, lambda row: Cell("" if value(row) is None else style(value(row)), value(row))
-        )
+    def figure(name: str, style: Callable[[Any], str]) -> Column:
+        def cell(row: Row) -> Cell:
+            value = lookup(row, name)
+            if value is None or value is ABSENT or (name == "flops" and not value):
+                return Cell("", None)
+            return Cell(style(value), value)
+
+        return Column(name, cell)
 
     def score(split: str) -> Column:
         def cell(row: Row) -> Cell:
@@ -87,19 +91,19 @@ def columns(board: Board) -> list[Column]:
         return _text([f"{k}={spelled(row['settings'][k])}" for k in keys(row) if k not in in_name])
 
     every = [
-        figure("rank", lambda row: row["rank"], str),
+        figure("rank", str),
         plain("name"),
         *map(score, dict.fromkeys([board.split, shown])),
         difference("difference", board.split),
         difference("test_difference", "test"),
         Column("pairs", pairs),
-        figure("seeds", lambda row: row["seeds"], str),
+        figure("seeds", str),
         *map(metric_column, column_metrics(board.rows)),
-        figure("parameters", lambda row: row["parameters"], compact),
-        figure("context", lambda row: row["protocol"]["context_tokens"], str),
-        figure("tokens", lambda row: row["train_tokens"], compact),
-        figure("flops", lambda row: row.get("train_flops") or None, compact),
-        figure("seconds", lambda row: row["train_seconds"], _seconds),
+        figure("parameters", compact),
+        figure("context", str),
+        figure("tokens", compact),
+        figure("flops", compact),
+        figure("seconds", _seconds),
         Column("flags", lambda row: _text([f for f in row["flags"] if f != "tokens"]), False),
         Column("parent", lambda row: _text((row.get("parent") or {}).get("run")), False),
         plain("author"),
@@ -125,9 +129,7 @@ def caption(board: Board) -> str:
 def legend(board: Board) -> list[tuple[str, str]]:
     """Each mark or column that needs a word, with its meaning."""
     notes, reference = [], board.reference
-    gaps = [
-        row[key] for row in board.rows for key in ("difference", "test_difference") if row.get(key)
-    ]
+    gaps = [row[key] for row in board.rows for key in DIFFERENCES if row.get(key)]
     if gaps:
         of_text = " in validation bits per byte" * (board.split == "valid")
         source = f"from the reference row, {reference['rank']} ({reference['name']})"
@@ -142,12 +144,12 @@ def legend(board: Board) -> list[tuple[str, str]]:
         notes.append(
             ("pairs", f"the accuracy on {found['pairs']:,} minimal pairs; higher is better")
         )
-    return notes + flag_legend(board)
+    return notes + [("*" if flag == "tokens" else flag, text) for flag, text in flag_legend(board)]
 
 
 def flag_legend(board: Board) -> list[tuple[str, str]]:
     raised = {flag for row in board.rows for flag in row["flags"]}
-    return [("*" if flag == "tokens" else flag, FLAGS[flag]) for flag in FLAGS if flag in raised]
+    return [(flag, FLAGS[flag]) for flag in FLAGS if flag in raised]
 
 
 def _text(value: str | list[str] | None) -> Cell:

@@ -75,7 +75,7 @@ def _entry(folder: Path, result: Result) -> Entry:
     inner = folder.glob(f"part-*/**/{RESULT}") if "parts" in result else ()
     parts = [read_result(file.parent) for file in inner]
     msgspec.convert([result, *parts], list[Result])
-    require_unchanged(folder, result, BITS.__eq__)
+    require_unchanged(folder, result, [BITS])
     with safe_open(folder / BITS, "np") as file:
         blocks = {s: file.get_tensor(f"{s}.block_bits").reshape(TEXT_BLOCKS) for s in SPLITS}
     return Entry(folder, result, parts, {"valid": result["valid"], "test": result["test"]}, blocks)

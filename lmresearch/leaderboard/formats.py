@@ -5,7 +5,7 @@ import io
 import json
 import re
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from lmresearch.leaderboard.boards import Board, Leaderboard
 from lmresearch.leaderboard.columns import caption, columns, legend
@@ -13,6 +13,7 @@ from lmresearch.leaderboard.labels import differing, spelled
 from lmresearch.leaderboard.latex import latex
 from lmresearch.leaderboard.selection import ABSENT, column_metrics, lookup
 from lmresearch.support.console import aligned, one_line
+from lmresearch.support.errors import UserError
 from lmresearch.support.files import strict_json
 lazy from lmresearch.leaderboard.page import page
 
@@ -26,6 +27,8 @@ test_difference.value test_difference.low test_difference.high pairs.accuracy pa
 
 
 def render(leaderboard: Leaderboard, format: Format) -> str:
+    if format not in get_args(Format):
+        raise UserError(f"{format} is not a format. Name one of: {', '.join(get_args(Format))}.")
     rows = [row for board in leaderboard.boards for row in board.rows]
     if format == "json":
         return json.dumps(strict_json(rows), indent=2) + "\n"

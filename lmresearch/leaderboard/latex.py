@@ -107,14 +107,15 @@ def _heading(column: Column) -> str:
 
 
 def _line(row: Row, label: str, shown: list[Column], letters: dict[str, str]) -> str:
-    marks = ",".join(letters["*" if flag == "tokens" else flag] for flag in row["flags"])
+    marks = ",".join(letters[flag] for flag in row["flags"])
     name = r"\raggedright " + escaped(label) + rf"\textsuperscript{{{marks}}}" * bool(marks)
     return " & ".join([str(row["rank"]), name, *(_figure(c.cell(row)) for c in shown)]) + r" \\"
 
 
 def _figure(cell: Cell) -> str:
     """With its spread or interval below it."""
-    main, detail = (text.translate(str.maketrans(NUMBER_SYMBOLS)) for text in cell[::2])
+    symbols = str.maketrans(NUMBER_SYMBOLS)
+    main, detail = cell.main.translate(symbols), cell.detail.translate(symbols)
     main = main.removesuffix("*").replace("inf", r"$\infty$")  # a letter stands for the star
     if not detail:
         return main

@@ -72,7 +72,7 @@ def rank(
 
     def require(column: str) -> None:
         """Minimal pairs are slow to score, so only the rows that are left get them, when needed."""
-        if score_pairs and column.partition(".")[0] == "pairs":
+        if score_pairs and _is_about_pairs(column):
             for board in boards:
                 for row in board.rows:
                     score_pairs(board.seeds_of(row))
@@ -80,7 +80,7 @@ def rank(
         if any(board.rows for board in boards):
             require_key([*board.whole for board in boards], column)
 
-    for condition in sorted(conditions, key=lambda condition: condition.key == "pairs"):
+    for condition in sorted(conditions, key=lambda condition: _is_about_pairs(condition.key)):
         require(condition.key)
         condition.require_comparable([*board.rows for board in boards])
         for board in boards:
@@ -126,3 +126,7 @@ def _of_winners(
     for row in board.rows:
         row["swept"] = best.get(row["runs"][0], {}).get("swept", {})
     return board
+
+
+def _is_about_pairs(column: str) -> bool:
+    return column.partition(".")[0] == "pairs"

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from lmresearch.evaluation.metrics import perplexity
 from lmresearch.leaderboard.entries import Entry
 from lmresearch.leaderboard.flags import Group
-from lmresearch.leaderboard.selection import Row
+from lmresearch.leaderboard.selection import ABSENT, Row
 from lmresearch.support.files import strict_json
 from lmresearch.support.lists import grouped
 
@@ -31,23 +31,18 @@ def seed_groups(entries: list[Entry]) -> list[Group]:
 def pooled(group: Group) -> Row:
     """The first seed's result, with the mean over seeds of whatever varies."""
     results = [dict[str, Any](entry.result) for entry in group]
-    row: Row = results[0] | {"runs": [str(entry.folder) for entry in group], "seeds": len(group)}
+    row: Row = _means(results) | {"seed": results[0]["seed"], "seeds": len(group)}
+    row["runs"] = [str(entry.folder) for entry in group]
     row["tags"] = [*dict.fromkeys(*result["tags"] for result in results)]
     row["user_metrics"] = [*dict.fromkeys(*result.get("user_metrics", ()) for result in results)]
-    for split, first in group[0].metrics.items():
-        each, row[split] = [entry.metrics[split] for entry in group], first | {"spread": None}
+    for split in group[0].metrics:
+        each = [entry.metrics[split] for entry in group]
+        row[split] = _means(each) | {"spread": None}
         if len(group) > 1:
-            for key in "bits", "bits_per_token", "bits_per_byte", *row["user_metrics"]:
-                row[split][key] = _mean([metrics.get(key) for metrics in each])
-                if not all(key in metrics for metrics in each):
-                    del row[split][key]
             bits_per_token = or_infinity(row[split]["bits_per_token"])
             row[split]["perplexity"] = strict_json(perplexity(bits_per_token))
             if row[split]["bits_per_byte"] is not None:
                 row[split]["spread"] = float(np.std([m["bits_per_byte"] for m in each], ddof=1))
-    if len(group) > 1:
-        costs = "train_tokens", "train_seconds", "train_flops"
-        row |= {key: _mean([result.get(key) for result in results]) for key in costs}
     return row
 
 
@@ -72,8 +67,20 @@ def validation_bits(row: Row) -> float:
     return or_infinity(row["valid"]["bits_per_byte"])
 
 
-def _mean(values: list[Any]) -> float | None:
-    return fmean(values) if all(isinstance(value, int | float) for value in values) else None
+def _means(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The first one's fields. A number that differs is their mean, if all of them have it."""
+    means = {}
+    for key, first in each[0].items():
+        values = [fields.get(key, ABSENT) for fields in each]
+        if all(value == first for value in values) or not any(map(_is_number, values)):
+            means[key] = first
+        elif ABSENT not in values:
+            means[key] = fmean(values) if all(map(_is_number, values)) else None
+    return means
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
 
 
 def or_infinity(value: float | None) -> float:

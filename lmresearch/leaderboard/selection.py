@@ -21,6 +21,7 @@ ALIASES = {
     "test_difference": "test_difference.value",
     "pairs": "pairs.accuracy",
 }
+DIFFERENCES = "difference", "test_difference"
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "!=": operator.ne,
     "<=": operator.le,

@@ -14,11 +14,9 @@ from lmresearch.leaderboard.curves import COSTS, Point, is_scaled, learning_curv
 from lmresearch.leaderboard.flags import FLAGS
 from lmresearch.leaderboard.labels import short_labels, spelled
 from lmresearch.leaderboard.rows import pooled, pooled_pairs, validation_bits
-from lmresearch.leaderboard.selection import ABSENT, ALIASES, Row, lookup, require_key
+from lmresearch.leaderboard.selection import ABSENT, ALIASES, DIFFERENCES, Row, lookup, require_key
 from lmresearch.support.errors import UserError
 from lmresearch.support.lists import grouped
-
-DIFFERENCES = "difference", "test_difference"
 
 
 class Mark(NamedTuple):

@@ -30,10 +30,11 @@ def hashed_settings(estimator: Estimator) -> dict[str, Any]:
     job = estimator.job
     settings = job.flat_settings() | {"target_parameters": job.target_parameters}
     settings |= {group: part.target for group, part in job.components.items() if group != "data"}
+    of_tokenizer = getattr(job["tokenizer"].find_class(), "unhashed_settings", ())
     return {
         key: value
         for key, value in settings.items()
-        if key not in {*job.unused, *estimator.unhashed_settings}
+        if key not in {*job.unused, *estimator.unhashed_settings, *of_tokenizer}
         and (key in HASHED_DATA_SETTINGS or not key.startswith("data."))
     }
 

@@ -50,12 +50,10 @@ def mix(
     first, results = parts[0], [dict[str, Any](part.result) for part in parts]
     # The order of the runs matters only through the first one's texts.
     shared = [mixture.cache, mixture.dynamic, _texts(first)]
-    identity = {
-        key: digest(
-            [key != "settings" and code, shared, sorted(r["identity"][key] for r in results)]
-        )
-        for key in results[0]["identity"]
-    }
+    identity = {}
+    for key in results[0]["identity"]:
+        of_parts = sorted(result["identity"][key] for result in results)
+        identity[key] = digest([of_parts, shared, None if key == "settings" else code])
     # Two runs of one identity may differ, as under a budget in seconds.
     identity["run"] = digest([identity["run"], sorted(r["valid"]["bits"] or 0 for r in results)])
     known = {key: results[0][key] for key in INHERITED} | {"identity": identity, "parent": None}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from safetensors import SafetensorError
 lazy import yaml
 lazy from filelock import FileLock, Timeout
 
-from lmresearch.config.stored import CONFIG, read_config
+from lmresearch.config.stored import CONFIG
 from lmresearch.runs.migrations import holds_size_for_checksum, migrated_result
 from lmresearch.runs.result import FORMAT_VERSION, Result, outline
 from lmresearch.support.console import note
 from lmresearch.support.errors import Diverged, UserError, cause
 from lmresearch.support.files import CHECKPOINT, atomic, checksum, remove, write_json
-from lmresearch.support.job import PATHS, Job
+from lmresearch.support.job import Job
 from lmresearch.support.machine import parallel_map
 
 RESULT, BITS = "result.json", "bits.safetensors"
@@ -61,10 +61,11 @@ def checksums(folder: Path) -> dict[str, int]:
     return dict(zip(names, parallel_map(lambda name: checksum(folder / name), names), strict=True))
 
 
-def require_unchanged(folder: Path, result: Result, wanted: Callable[[str], bool]) -> None:
-    """Check the files whose names are `wanted`. Raises a ValueError or an OSError."""
+def require_unchanged(folder: Path, result: Result, wanted: Collection[str] | None = None) -> None:
+    """Check the `wanted` files, or all of them. Raises a ValueError or an OSError."""
     for name, expected in dict(result.get("checksums", {})).items():
-        if wanted(name) and ".." not in name and not Path(name).is_absolute():
+        is_inside = ".." not in name and not Path(name).is_absolute()
+        if is_inside and (wanted is None or name in wanted):
             size = (folder / name).stat().st_size
             by_size = holds_size_for_checksum(result["format_version"], name, size)
             if expected != (size if by_size else checksum(folder / name)):
@@ -74,7 +75,7 @@ def require_unchanged(folder: Path, result: Result, wanted: Callable[[str], bool
 def is_finished(folder: Path) -> bool:
     """And none of its files has been damaged since."""
     try:
-        require_unchanged(folder, result := read_result(folder), lambda name: True)
+        require_unchanged(folder, result := read_result(folder))
     except (UserError, *DAMAGE):
         return False
     return result["status"] == "finished"
@@ -153,19 +154,3 @@ def amend(folder: Path, job: Job, fields: Mapping[str, Any]) -> None:
     write_config(folder, job)
     every = others | {CONFIG: checksum(folder / CONFIG)}
     write_json(folder / RESULT, result | {"checksums": every}, sync=True)
-
-
-def refuse_overwriting(output: Path, runs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
-    """Raise if `output` is one of `inputs`, one of a run's own files, or a text that a run read."""
-    if not output.exists():
-        return
-    precious = [*inputs]
-    for folder in runs:
-        with suppress(UserError, yaml.YAMLError, *DAMAGE):
-            precious += [
-                folder / n for n in (RESULT, CHECKPOINT, *read_result(folder).get("checksums", ()))
-            ]
-            settings = Job.of(read_config(folder)).flat_settings()
-            precious += [Path(settings[key]) for key in PATHS if settings.get(key)]
-    if any(file.exists() and output.samefile(file) for file in precious):
-        raise UserError(f"{output} is an input, so it is not overwritten. Name another --output.")

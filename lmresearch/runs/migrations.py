@@ -7,10 +7,11 @@ from lmresearch.support.files import LARGE_FILE_BYTES
 def migrated_result(result: Result) -> Result:
     """Add the settings that a network was trained with before they had names."""
     if isinstance(settings := result.get("settings"), dict) and "optimizer" in settings:
-        implied = {"head": "exact", "model.embedding_scale": 1.0}
-        if settings.get("optimizer") in ("muon", "adamw", "sgd"):
-            implied["optimizer.sparse"] = False
-        settings |= implied | settings
+        settings.setdefault("head", "exact")
+        if "model.init_range" in settings:  # which a pretrained body lacks
+            settings.setdefault("model.embedding_scale", 1.0)
+        if settings["optimizer"] in ("muon", "adamw", "sgd"):
+            settings.setdefault("optimizer.sparse", False)
     return result
 
 

@@ -6,13 +6,14 @@ import numpy as np
 
 from lmresearch.support.files import atomic
 from lmresearch.support.strings import Strings
+from lmresearch.tokenizers.base import display_name
 
 MAX_POINTS = 10_000  # the projector slows to a crawl beyond this
 
 
 def write_projector(folder: Path, vectors: np.ndarray, tokens: Strings) -> None:
     vectors = vectors[:MAX_POINTS].astype("<f4")
-    names = (token.decode(errors="backslashreplace") for token in tokens[:MAX_POINTS].tolist())
+    names = map(display_name, tokens[:MAX_POINTS].tolist())
     labels = (repr(name)[1:-1].replace(" ", "␣") or "∅" for name in names)
     config = (
         'embeddings { tensor_name: "embedding" tensor_path: "projector.bytes" '

@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -37,9 +37,9 @@ from lmresearch.runs.folder import (
     SOURCE,
     TOKENIZER,
     read_result,
-    refuse_overwriting,
     require_unchanged,
 )
+from lmresearch.runs.protection import refuse_overwriting
 from lmresearch.runs.result import SPLITS
 from lmresearch.support.component import ComponentConfig
 from lmresearch.support.errors import UserError
@@ -53,7 +53,8 @@ from lmresearch.tokenizers.lexicon import Lexicon
 
 # Names that a result or a board already uses beside the metrics.
 RESERVED = """train_overlap matched_orders spread rank name valid test evaluated difference seeds
-unknown parameters context seconds flags author tags settings"""
+unknown parameters context seconds flags author tags settings flops pairs test_difference parent low
+high"""
 SCORING = "tokenizer", "model", "head"  # the groups whose code a stored model runs
 
 
@@ -79,7 +80,7 @@ class Run:
         return f"Run({str(self.folder)!r})"
 
     @contextmanager
-    def _reading(self, part: str, files: Callable[[str], bool]) -> Iterator[None]:
+    def _reading(self, part: str, *files: str) -> Iterator[None]:
         """First checks the `files` that the part is read from."""
         try:
             require_unchanged(self.folder, self.result, files)
@@ -93,13 +94,13 @@ class Run:
 
     @cached_property
     def job(self) -> Job:
-        with self._reading("config", CONFIG.__eq__):
+        with self._reading("config", CONFIG):
             return Job.of(read_config(self.folder), self._folders).trusting(self.trust)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
         tokenizer = self.job["tokenizer"].build(Tokenizer)
-        with self._reading("tokenizer", TOKENIZER.__eq__):
+        with self._reading("tokenizer", TOKENIZER):
             tokenizer.restore(load_arrays(self.folder / TOKENIZER))
             if tokenizer.vocab_size != (self.result["vocab_size"] or tokenizer.vocab_size):
                 raise ValueError("its size is not the model's")
@@ -107,14 +108,15 @@ class Run:
 
     @cached_property
     def residual(self) -> Residual:
-        with self._reading("residual code", RESIDUAL.__eq__):
+        with self._reading("residual code", RESIDUAL):
             residual = Residual.restore(load_arrays(self.folder / RESIDUAL))
             residual.bits(self.tokenizer.analyse(Block.of("")))  # a KeyError if a role is missing
         return residual
 
     @cached_property
     def model(self) -> LanguageModel:
-        with self._reading("model", lambda name: name not in (*FITTED, BITS, CONFIG)):
+        own_files = self.result.get("checksums", {}).keys() - {*FITTED, BITS, CONFIG}
+        with self._reading("model", *own_files):
             model = estimator_of(self.job).load(self)
             self._require_same_code(model)
         return model
@@ -139,13 +141,13 @@ class Run:
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        with self._reading("lexicon", LEXICON.__eq__):
+        with self._reading("lexicon", LEXICON):
             return Lexicon.restore(load_arrays(self.folder / LEXICON))
 
     @cached_property
     def stored_bits(self) -> dict[str, np.ndarray]:
         """Among them `valid.token_bits` and `test.token_bits`."""
-        with self._reading("held-out bits", BITS.__eq__):
+        with self._reading("held-out bits", BITS):
             return load_arrays(self.folder / BITS)
 
     @cached_property
@@ -156,7 +158,7 @@ class Run:
     def passages(self) -> Passages | None:
         if PASSAGES not in self.result.get("checksums", {}):  # format 1 has none
             return None
-        with self._reading("passages", PASSAGES.__eq__):
+        with self._reading("passages", PASSAGES):
             return Passages.restore(load_arrays(self.folder / PASSAGES))
 
     def reader(self, encoding: str | None = None, field: str | None = None) -> Reader:
@@ -202,8 +204,17 @@ class Run:
         top_p: float = 1.0,
         seed: int | None = None,
     ) -> list[str]:
-        settings = tokens, count, temperature, top_k, top_p, seed
-        return generation.sample(self.model, self.tokenizer, self.normalised(prompt), *settings)
+        return generation.sample(
+            self.model,
+            self.tokenizer,
+            self.normalised(prompt),
+            tokens=tokens,
+            count=count,
+            temperature=temperature,
+            top_k=top_k,
+            top_p=top_p,
+            seed=seed,
+        )
 
     def complete(self, text: str, top: int = 10) -> list[dict[str, Any]]:
         """The likeliest next words: `word` and `probability`."""
@@ -297,6 +308,8 @@ class Run:
 
     def export(self, format: Literal["arpa", "tokenizer", "splits"], output: str | Path) -> None:
         """Write an ARPA file, a `tokenizer.json`, or a folder with the three texts."""
+        if format not in ("arpa", "tokenizer", "splits"):
+            raise UserError(f"{format} is not a format. Name arpa, tokenizer or splits.")
         output = Path(output).expanduser()
         refuse_overwriting(output, [self.folder])
         if format == "splits":

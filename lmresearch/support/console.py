@@ -26,8 +26,13 @@ def printable(text: str, escape: Callable[[str], str] | None = None) -> str:
 
 
 def note(message: str) -> None:
-    if not process_rank() or message.startswith("Error"):
+    """Under torchrun, only the first process prints it."""
+    if not process_rank():
         print(printable(message), file=sys.stderr, flush=True)
+
+
+def show_error(message: str) -> None:
+    print(printable(f"Error: {message}"), file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -28,18 +28,23 @@ class _QuickCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
             rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
+            with self._guard_against_spurious_io_errors():
+                return self._load_overload(sig, target_context)
+            return None
         except AttributeError, TypeError:  # these internals have changed
             return super().load_overload(sig, target_context)
 
 
 def kernel(function: Any, **options: Any) -> Any:
     """Compile on first use, cache on disk, and let other threads run meanwhile."""
-    # Numba's cache watches only the function's own file, so the files it may call go in its name.
+    # Numba's cache watches only the function's own file. So the files that it may call, and the
+    # numbers that it may have imported, go in its name.
     callees = (x for x in function.__globals__.values() if isinstance(x, Dispatcher))
     files = {__file__, *(callee.py_func.__code__.co_filename for callee in callees)}
     others = sorted(files - {function.__code__.co_filename})
-    function.__qualname__ += f"_{zlib.crc32(b''.join(Path(f).read_bytes() for f in others)):x}"
+    numbers = [x for x in function.__globals__.values() if type(x) in (int, float)]
+    sources = b"".join(Path(file).read_bytes() for file in others)
+    function.__qualname__ += f"_{zlib.crc32(sources + repr(numbers).encode()):x}"
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder can be written to
         compiled._cache = _QuickCache(function)

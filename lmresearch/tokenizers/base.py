@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Tokenizer(ABC):
     tokens: Strings  # each id's bytes
     eos: int = 0
     unk: int | None = None
+    unhashed_settings: ClassVar[tuple[str, ...]] = ()  # for which `fingerprint` stands
 
     @abstractmethod
     def fit(self, text: Text) -> None: ...

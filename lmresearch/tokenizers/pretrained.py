@@ -30,6 +30,8 @@ class Pretrained(Tokenizer):
     folds case, the line also pays for turning each decoded word into the real one.
     """
 
+    unhashed_settings = "tokenizer.name", "tokenizer.revision"
+
     def __init__(self, name: str) -> None:
         self.name = name
 

@@ -78,7 +78,8 @@ class TrainingState:
             own["cuda"] = torch.cuda.get_rng_state(self.network.device)
         parts = {f"process/{process_rank()}": own}
         for i, hidden in self.carried.items():
-            parts[f"{self._carried}{i}"] = {str(j): part.clone() for j, part in enumerate(hidden)}
+            copies = {str(j): part.clone() for j, part in enumerate(hidden)}
+            parts[f"{self._carried_prefix}{i}"] = copies
         parts = distributed.from_all(parts)
         if process_rank():
             return
@@ -118,7 +119,7 @@ class TrainingState:
             else:  # format 1 holds only each parameter's tensors
                 state["state"] = under(f"optimizer/{i}/")
             optimizer.load_state_dict(state)
-        for i, hidden in under(self._carried).items():
+        for i, hidden in under(self._carried_prefix).items():
             if i % process_count() == process_rank():
                 self.carried[i] = tuple(hidden[str(j)].to(device) for j in range(len(hidden)))
         for rank, own in under("process/").items():
@@ -130,6 +131,6 @@ class TrainingState:
                     torch.cuda.set_rng_state(own["cuda"], device)
 
     @property
-    def _carried(self) -> str:
+    def _carried_prefix(self) -> str:
         """States fit only a batch that is cut into as many parts."""
         return f"carried/{self.micro_batches * process_count()}/"

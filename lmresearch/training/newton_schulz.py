@@ -1,9 +1,9 @@
 """Muon's orthogonalisation (Jordan et al. 2024)."""
 
-from collections import defaultdict
-
 import torch
 from torch import Tensor
+
+from lmresearch.support.lists import grouped
 
 COEFFICIENTS = 3.4445, -4.7750, 2.0315
 
@@ -20,11 +20,12 @@ def orthogonalised_stacks(
 def in_few_batches(stacks: list[Tensor], iterations: int, dtype: torch.dtype) -> list[Tensor]:
     """For a GPU, where a launch costs more than some padding. Columns of zeros change nothing."""
     results = [torch.empty_like(x) for x in stacks]
-    by_height = defaultdict(list)
-    for x, result in zip(stacks, results, strict=True):
-        pair = (x.mT, result.mT) if x.shape[1] > x.shape[2] else (x, result)
-        by_height[pair[0].shape[1]].append(pair)
-    for height, pairs in by_height.items():
+    wide = [
+        (x.mT, result.mT) if x.shape[1] > x.shape[2] else (x, result)
+        for x, result in zip(stacks, results, strict=True)
+    ]
+    for pairs in grouped(wide, lambda pair: pair[0].shape[1]):
+        height = pairs[0][0].shape[1]
         counts, width = [len(x) for x, _ in pairs], max(x.shape[2] for x, _ in pairs)
         batch = stacks[0].new_zeros((sum(counts), height, width), dtype=dtype)
         for part, (x, _) in zip(batch.split(counts), pairs, strict=True):

@@ -30,7 +30,7 @@ class Pretrained(Estimator):
     """A run holds the model's config and tokenizer. Of its weights, it holds only the hash."""
 
     is_network = True
-    unhashed_settings = "model.revision", "tokenizer.revision"
+    unhashed_settings = ("model.revision",)
 
     name: str | None = None
     revision: str | None = None

@@ -4,7 +4,6 @@ They do not subclass `torch.optim.Optimizer`, which spends seconds on importing 
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -13,6 +12,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from lmresearch.models.neural.fast.foreach import add_all, lerp_all, multiply_all
+from lmresearch.support.lists import grouped
 from lmresearch.training.gradients import TouchedRows
 from lmresearch.training.newton_schulz import orthogonalised_stacks
 
@@ -154,16 +154,15 @@ class MuonUpdate(UpdateRule):
     def update(
         self, group: Group, weights: list[Tensor], grads: list[Tensor], states: list[Moments]
     ) -> None:
-        lr, momentum, by_shape = group["lr"], group["momentum"], defaultdict(list)
+        lr, momentum = group["lr"], group["momentum"]
         velocities = [state["momentum"] for state in states]
         lerp_all(velocities, grads, 1 - momentum)
         lerp_all(grads, velocities, momentum)  # Nesterov
         if group["weight_decay"]:
             multiply_all(weights, 1 - lr * group["weight_decay"])
-        for weight, grad in zip(weights, grads, strict=True):
-            by_shape[weight.shape].append((weight, grad))
-        stacks = [torch.stack([grad for _, grad in pairs]) for pairs in by_shape.values()]
+        by_shape = grouped(range(len(weights)), lambda i: weights[i].shape)
+        stacks = [torch.stack([grads[i] for i in indices]) for indices in by_shape]
         steps = orthogonalised_stacks(stacks, group["iterations"], self.dtype)
-        for ((height, width), pairs), step in zip(by_shape.items(), steps, strict=True):
-            alike = [weight for weight, _ in pairs]
+        for indices, step in zip(by_shape, steps, strict=True):
+            alike, (height, width) = [weights[i] for i in indices], step.shape[1:]
             add_all(alike, step.unbind(), -lr * max(1, height / width) ** 0.5)

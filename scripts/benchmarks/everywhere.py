@@ -98,7 +98,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--text", type=Path, required=True, help="English, of 10 MB or more")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--via", nargs="+", choices=["python", "cli"], default=["python", "cli"])
+    parser.add_argument("--via", nargs="+", choices=["python", "cli"], default=["cli", "python"])
     parser.add_argument("--megabytes", type=int, default=10, help="also run at a tenth of it")
     parser.add_argument("--all", action="store_true", help="give every text to every model")
     options = parser.parse_args()
@@ -108,7 +108,7 @@ if __name__ == "__main__":
     cases = [
         (model, tokenizer, text)
         for (i, (model, tokenizer)), (j, text) in product(pairs, enumerate(texts))
-        if options.all or model == "ngram" or (i + 2) % len(texts) == j
+        if options.all or (i + 2) % len(texts) == j
     ]
     with tempfile.TemporaryDirectory() as scratch:
         folders = {(t, size): Path(scratch, f"{t}-{size}") for t in texts for size in sizes}
@@ -118,14 +118,25 @@ if __name__ == "__main__":
         for (model, tokenizer, text), via, size in product(cases, options.via, sizes):
             settings = [*MODELS[model], f"tokenizer={tokenizer}"]
             settings += WORDS * ((text, tokenizer) == ("many words", "word"))
-            if via == "cli" and size == sizes[0] and model in NETWORKS:
-                continue  # it would time little but importing torch
             found = measure(settings, folders[text, size], lines[text, size], via)
             case = model, tokenizer, text, size // 10**6, via
             seconds |= {(*case, name): taken for name, (taken, _) in found.items()}
             memory[case] = max(peak for _, peak in found.values())
             cells = (f"{taken:.2f}" for taken, _ in found.values())
             row(*case, *cells, f"{memory[case]:.2f}" * (via == "cli"))
+
+    def slowest(model: str, megabytes: int, via: str, name: str) -> float:
+        wanted = model, megabytes, via, name
+        return max(taken for key, taken in seconds.items() if (key[0], *key[3:]) == wanted)
+
+    header(f"Slowest, {' / '.join(options.via)}", "MB", *names, "Peak GB")
+    for model, megabytes in product(options.models, [size // 10**6 for size in sizes]):
+        cells = (
+            " / ".join(f"{slowest(model, megabytes, via, name):.1f}" for via in options.via)
+            for name in names
+        )
+        peak = max(gb for key, gb in memory.items() if (key[0], key[3]) == (model, megabytes))
+        row(model, megabytes, *cells, f"{peak:.2f}")
 
     def growth(figures: dict[tuple, float]) -> dict[tuple, float]:
         large = (key for key in figures if key[3] == options.megabytes and figures[key])

@@ -5,13 +5,17 @@ import io
 import json
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from helpers import HOSTILE, cli, copy_of, rows
 
 import lmresearch
+from lmresearch.evaluation.metrics import METRICS
 from lmresearch.leaderboard import rank
 from lmresearch.leaderboard.latex import escaped
+from lmresearch.leaderboard.selection import ALIASES
+from lmresearch.runs.run import RESERVED
 
 
 @pytest.fixture
@@ -192,3 +196,16 @@ def test_a_value_that_where_hides_was_still_tried(sweep):
 def test_a_filtered_latex_table_names_its_filter_reference_and_settings(runs):
     table = cli("leaderboard", runs, "--where", "smoothing=mle", "--format", "latex").out
     assert "where smoothing=mle" in table and "row 1 (ngram" in table and " mle " in table
+
+
+def test_a_row_has_the_mean_of_every_number_that_differs_between_its_seeds(runs):
+    (row,) = rows(runs, "--where", "model=rnn")
+    each = [json.loads(Path(run, "result.json").read_text()) for run in row["runs"]]
+    assert row["tokens_per_second"] == pytest.approx(sum(r["tokens_per_second"] for r in each) / 3)
+    shares = [result["test"]["residual_share"] for result in each]
+    assert row["test"]["residual_share"] == pytest.approx(sum(shares) / 3)
+    assert row["seed"] == each[0]["seed"] and type(row["parameters"]) is int
+
+
+def test_no_metric_can_take_the_name_of_a_column():
+    assert ALIASES.keys() <= {*RESERVED.split(), *(metric.name for metric in METRICS)}

@@ -177,5 +177,9 @@ def test_a_tokenizers_file_is_found_again_from_another_folder(job, tmp_path, mon
     name = min(file.name for file in (CASES / "pretrained").glob("*.json"))
     settings = "tokenizer=pretrained", f"tokenizer.name={name}", "model=rnn", "trainer.max_steps=2"
     run = lmresearch.train([*job, *TINY, *settings])
-    monkeypatch.chdir(tmp_path)
+    shutil.copy(name, tmp_path)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
     assert lmresearch.resume(run.folder, ["trainer.max_steps=4"]).result["steps"] == 4
+    monkeypatch.chdir(tmp_path)  # a copy of the file makes the same run
+    assert lmresearch.train([*job, *TINY, *settings]).folder == run.folder

@@ -12,6 +12,14 @@ def test_a_cached_kernel_follows_an_edit_to_the_one_it_calls(tmp_path):
         assert int(subprocess.check_output([sys.executable, tmp_path / "caller.py"])) == 2 * value
 
 
+def test_a_cached_kernel_follows_an_edit_to_a_number_that_it_imports(tmp_path):
+    program = "from numbers_of_mine import UNIT\n@kernel\ndef unit(): return UNIT\nprint(unit())"
+    (tmp_path / "main.py").write_text(HEAD + program)
+    for value in 1, 20:
+        (tmp_path / "numbers_of_mine.py").write_text(f"UNIT = {value}")
+        assert int(subprocess.check_output([sys.executable, tmp_path / "main.py"])) == value
+
+
 def test_a_cached_kernel_loads_without_the_compiler_and_a_new_signature_still_compiles(tmp_path):
     program = """
 import sys

@@ -19,7 +19,7 @@ from lmresearch.support.errors import UserError
 from lmresearch.support.hub import config_of, using_transformers
 from lmresearch.support.settings import Count, Natural
 
-CHECKED_TOKENS, LOGIT_TOLERANCE = 8, 1e-3
+COMPARED_TOKENS, LOGIT_TOLERANCE = 8, 1e-3
 DROPOUT_KEY = re.compile(r"(dropout|pdrop|dropout_prob|dropout_rate)$")  # in a config
 
 
@@ -126,7 +126,7 @@ def pretrained_network(body: CausalLM, files: list[Path]) -> Network:
             raise UserError(
                 f"The model's files lack {len(missing)} of its weights, such as {missing[0]}."
             )
-        tokens = torch.arange(1, CHECKED_TOKENS + 1)[None] % body.vocab_size
+        tokens = torch.arange(1, COMPARED_TOKENS + 1)[None] % body.vocab_size
         expected, output = model(tokens).logits.log_softmax(2), model.get_output_embeddings()
         body.adopt(model)
         network = Network(body).eval()

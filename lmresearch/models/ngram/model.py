@@ -13,10 +13,12 @@ from lmresearch.models.ngram.trie import Grams, match
 from lmresearch.models.streams import require_known_ids
 from lmresearch.support.files import LAYOUT_VERSION, atomic, write_json
 from lmresearch.support.kernels import frozen, kernel
-from lmresearch.support.machine import parallel_map
+from lmresearch.support.machine import parallel_map, thread_count
 
 MAX_ORDER = 100
-BLOCK_TOKENS = 1 << 15
+# A block goes through one order after another, so a long one finds more of each in the CPU's cache.
+BLOCK_TOKENS, THREAD_TOKENS = 1 << 18, 1 << 14  # at most; and the fewest that are worth a thread
+BLOCK_MATCHES = 1 << 21  # tokens times orders, which bounds a thread's memory
 ARRAYS = {"first": np.int32, "suffix": np.int32, "probability": np.float32, "backoff": np.float32}
 
 
@@ -47,11 +49,11 @@ class NGramModel(LanguageModel):
     def log2_probabilities(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
         result = np.empty(len(tokens))
 
-        def score(start: int) -> None:
-            probability = result[start : start + BLOCK_TOKENS]
+        def score(block: slice) -> None:
+            probability = result[block]
             probability.fill(1)
             longer = np.full(len(probability), -1, np.int32)
-            matches = [*zip(self.tables, self._match(tokens, start, by_line), strict=True)]
+            matches = [*zip(self.tables, self._match(tokens, block, by_line), strict=True)]
             for (_, stored, backoff), (history, gram) in reversed(matches):
                 _multiply(frozen(stored), gram, longer, probability)
                 _multiply(frozen(backoff), history, gram, probability)
@@ -59,23 +61,28 @@ class NGramModel(LanguageModel):
             with np.errstate(divide="ignore"):
                 np.log2(probability, out=probability)
 
-        list(parallel_map(score, range(0, len(tokens), BLOCK_TOKENS)))
+        list(parallel_map(score, self._blocks(tokens)))
         return result
 
     def matched_orders(self, tokens: np.ndarray, by_line: bool = False) -> np.ndarray:
         """For each token, the order of the longest stored n-gram that ends in it."""
         orders = np.zeros(len(tokens), np.uint8)
-        for start in range(0, len(tokens), BLOCK_TOKENS):
-            for _, gram in self._match(tokens, start, by_line):
-                orders[start : start + BLOCK_TOKENS] += gram >= 0
+        for block in self._blocks(tokens):
+            for _, gram in self._match(tokens, block, by_line):
+                orders[block] += gram >= 0
         return orders
 
+    def _blocks(self, tokens: np.ndarray) -> list[slice]:
+        share = max(THREAD_TOKENS, -(-len(tokens) // thread_count()))
+        size = min(share, BLOCK_TOKENS, BLOCK_MATCHES // self.order)
+        return [slice(start, start + size) for start in range(0, len(tokens), size)]
+
     def _match(
-        self, tokens: np.ndarray, start: int, by_line: bool
+        self, tokens: np.ndarray, block: slice, by_line: bool
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`match` for the block of tokens from `start`, with the context before it."""
-        context = min(start, self.order)
-        stream = np.append(np.int32(self.eos), tokens[start - context : start + BLOCK_TOKENS])
+        """`match` for a block of the tokens, with the context before it."""
+        context = min(block.start, self.order)
+        stream = np.append(np.int32(self.eos), tokens[block.start - context : block.stop])
         require_known_ids(stream, self.vocab_size)
         barrier = self.eos if by_line and self.across_lines else None
         for history, gram in match(self._levels, stream, barrier):
@@ -93,10 +100,10 @@ class NGramModel(LanguageModel):
     def distributions(
         self, tokens: np.ndarray, positions: np.ndarray, by_line: bool = False
     ) -> Iterator[np.ndarray]:
-        for start in range(0, len(tokens), BLOCK_TOKENS):
-            histories = np.stack([history for history, _ in self._match(tokens, start, by_line)], 1)
-            mine = positions[(start <= positions) & (positions < start + BLOCK_TOKENS)]
-            for own in histories[mine - start].tolist():
+        for block in self._blocks(tokens):
+            histories = np.stack([history for history, _ in self._match(tokens, block, by_line)], 1)
+            mine = positions[(block.start <= positions) & (positions < block.stop)]
+            for own in histories[mine - block.start].tolist():
                 *_, longest = self._path(own)
                 yield longest.probabilities
 

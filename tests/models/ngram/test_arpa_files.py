@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from helpers import CASES, cli, prose, trained
 
+from lmresearch import UserError
+
 ARPA = CASES / "arpa"
 RED_FOX = (ARPA / "preamble.arpa").read_text().partition("follows.\n")[2]
 
@@ -77,6 +79,19 @@ def test_every_line_below_the_top_order_has_a_back_off_weight(job, tmp_path):
     sections = re.split(r"\\\d-grams:\n", (tmp_path / "m").read_text("utf-8"))[1:]
     tabs = [{line.count("\t") for line in part.split("\n\n")[0].splitlines()} for part in sections]
     assert tabs == [{2}, {2}, {1}]
+
+
+@pytest.mark.parametrize("pattern", ["", "*"])
+def test_an_export_never_replaces_a_file_in_a_folder_of_text(job, text_file, tmp_path, pattern):
+    (corpus := tmp_path / "corpus").mkdir()
+    (corpus / "a.txt").write_bytes(text_file.read_bytes())
+    run = trained(*job, f"data.path={corpus / pattern}")
+    with pytest.raises(UserError, match="not overwritten"):
+        run.export("arpa", corpus / "a.txt")
+    for _ in range(2):  # an earlier export is no part of the text
+        run.export("arpa", corpus / "model.arpa")
+    with pytest.raises(UserError, match="not a format"):
+        run.export("split", tmp_path / "splits")
 
 
 def test_an_export_never_replaces_the_text_or_the_run(job, text_file):

@@ -32,14 +32,14 @@ def linear_log_probabilities(
         # Logits are seldom so far from 0 that they need a shift, though GPT-2's are near -100.
         # The target's logit then serves as one. On AMD, exp2 is faster than exp.
         shift = chosen if (chosen.abs() > SAFE_LOG / 2).any() else None
-        totals = _over_tiles(_in_bits, hidden / LN_2, weight, bias / LN_2, shift)
+        totals = _over_tiles(_log_sum_exp2, hidden / LN_2, weight, bias / LN_2, shift)
         if (totals.abs() < SAFE_LOG).all():
             return (chosen - totals if shift is None else -totals).clamp(max=0)
     totals = _over_tiles(lambda logits, _: logits.logsumexp(1), hidden, weight, bias, None)
     return (chosen - totals).clamp(max=0)
 
 
-def _in_bits(logits: Tensor, shift: Tensor | None) -> Tensor:
+def _log_sum_exp2(logits: Tensor, shift: Tensor | None) -> Tensor:
     shifted = logits if shift is None else logits.sub_(shift[:, None] / LN_2)
     return shifted.exp2_().sum(1).log()
 
@@ -74,26 +74,25 @@ class _Loss(torch.autograd.Function):
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
         parts = -(-len(hidden) // chunk_rows(weight))
         matrix, offset = _aligned(weight.to(hidden.dtype), bias.to(hidden.dtype))
-        real, targets = (targets >= 0).to(hidden.dtype)[:, None], targets.clamp(min=0)
+        masks, targets = (targets >= 0).to(hidden.dtype)[:, None], targets.clamp(min=0)
         grad_hidden, chosen, grad_weight, grad_bias = [], [], None, None
-        for h, target, counts in zip(
-            *(x.chunk(parts) for x in (hidden, targets, real)), strict=True
-        ):
+        chunks = (x.chunk(parts) for x in (hidden, targets, masks))
+        for h, target, mask in zip(*chunks, strict=True):
             p = product(h, matrix, offset)
             p = torch.softmax(p, 1, out=p) if p.is_cpu else p.softmax(1, dtype=p.dtype)
             at = torch.arange(len(p), device=p.device), target  # scatter_ would copy bf16 logits
             chosen.append(p[at])
             p[at] = chosen[-1] - 1
             # Padding is masked in the small factors, which spares a pass over the logits.
-            grad_hidden.append(product(p, matrix.T).mul_(counts))
-            grad_weight = weight_gradient(p, h * counts, grad_weight)
-            own = (counts.T @ p)[0].to(bias.dtype)
+            grad_hidden.append(product(p, matrix.T).mul_(mask))
+            grad_weight = weight_gradient(p, h * mask, grad_weight)
+            own = (mask.T @ p)[0].to(bias.dtype)
             grad_bias = own if grad_bias is None else grad_bias + own
         assert grad_weight is not None and grad_bias is not None
         grad_weight = grad_weight[: len(weight)].to(weight.dtype).contiguous()
         ctx.gradients = _joined(grad_hidden), grad_weight, grad_bias[: len(weight)]
         likelihood = _joined(chosen).to(weight.dtype).clamp(min=torch.finfo(torch.float32).tiny)
-        return -(likelihood.log() * real[:, 0]).sum()
+        return -(likelihood.log() * masks[:, 0]).sum()
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
