@@ -20,13 +20,17 @@ __all__ = ["UserError", "load", "mix", "resume", "train"]
 def train(overrides: Sequence[str] = (), config_dir: str | Path | None = None) -> Run:
     """One job of `lmresearch train`. A finished run of the same identity is returned as it is."""
     with _process_restored():
-        return train_job(compose(overrides, config_dir))
+        return train_job(compose(listed(overrides), config_dir))
 
 
-def resume(folder: str | Path, overrides: Sequence[str] = (), trust: Sequence[str] = ()) -> Run:
+def resume(
+    folder: Run | str | Path, overrides: Sequence[str] = (), trust: Sequence[str] = ()
+) -> Run:
     """Finish a run or, if `overrides` change its settings, go on from it in a new one."""
+    if isinstance(folder, Run):  # it is opened again, since it may have changed
+        folder, trust = folder.folder, [*folder.trust, *listed(trust)]
     with _process_restored():
-        return resume_run(load(folder, trust), overrides)
+        return resume_run(load(folder, trust), listed(overrides))
 
 
 def mix(

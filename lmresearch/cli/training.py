@@ -7,6 +7,7 @@ from typing import Any
 
 from lmresearch.cli.scores import explain, metrics_line
 from lmresearch.config.compose import IsSweep, compose
+from lmresearch.config.overrides import TOP_LEVEL
 from lmresearch.models.contract import TOLERANCE
 from lmresearch.pipeline.check import check_job
 from lmresearch.pipeline.sweep import perform, sweep
@@ -23,6 +24,10 @@ def train(arguments: list[str]) -> None:
     known, rest = parser.parse_known_args(arguments)
     overrides = [a for a in rest if a[:1] == "~" or ("=" in a and a[:1] != "-")]
     flags = [a for a in rest if a not in overrides]
+    for flag in (flag for flag in flags if flag.startswith("--")):
+        key = flag[2:].partition("=")[0].replace("-", "_")
+        if key.partition(".")[0] in TOP_LEVEL:
+            raise UserError(f"train takes settings without dashes: {key}=VALUE")
     if {"-m", "--multirun"} & {*flags} and (known.cfg or {"-i", "--info"} & {*flags}):
         raise UserError("--cfg and --info show one job, so leave out -m.")
     if known.cfg == "job":

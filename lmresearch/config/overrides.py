@@ -5,10 +5,11 @@ import re
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from lmresearch.config.resolve import require_known
+from lmresearch.config.resolve import require_known, settings_named
 from lmresearch.support.errors import UserError
 from lmresearch.support.job import FOLDERS_OR_NAMES, GENERAL, GROUPS, PATHS
 
+TOP_LEVEL = *GROUPS, *GENERAL, "experiment"
 SWEPT_TEXT = {*PATHS, *FOLDERS_OR_NAMES, "init_from", "model.revision"}
 SWEPT_TEXT |= {"data.field", "data.encoding", "model.encoding"}
 TEXT = {*SWEPT_TEXT, "name", "author", "output_dir"}
@@ -21,7 +22,9 @@ def prepared(override: str, sweep: bool = False) -> str:
     if not equals and not key.startswith("~"):
         raise UserError(f"{override} is not of the form KEY=VALUE, as in model=lstm.")
     if key.isidentifier():
-        require_known([key], [*GROUPS, *GENERAL, "experiment"])
+        if key not in TOP_LEVEL and (meant := settings_named(key)):
+            raise UserError(f"{key} is not a setting. Did you mean {' or '.join(meant)}?")
+        require_known([key], TOP_LEVEL)
     if override == "experiment=null":
         return "~experiment"
     is_name = re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value not in ("null", "true", "false")

@@ -152,6 +152,11 @@ def with_full_paths(part: ComponentConfig) -> ComponentConfig:
     return part.changed(**{k: str(Path(v).expanduser().absolute()) for k, v in paths.items()})
 
 
+def settings_named(key: str) -> list[str]:
+    """For a key that was typed without its group: `lr` gives `optimizer.lr`."""
+    return [f"{group}.{key}" for group in GROUPS if key in _keys(CONFIGS / group)]
+
+
 @cache
 def _keys(folder: Path) -> set[str]:
     """The settings in any option of a group."""

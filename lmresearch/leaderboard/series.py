@@ -94,7 +94,8 @@ def _caveats(drawn: list[Member], axes: str) -> list[str]:
     notes = imbalance([member.row for member in drawn])
     for flag in (flag for flag in FLAGS if flag not in ignored):
         if flagged := [m for m in drawn if flag in m.row["flags"]]:
-            names = some_of([*dict.fromkeys(m.series or m.row["name"] for m in flagged)])
+            labels = dict.fromkeys(m.series or m.row["name"] for m in flagged)
+            names = some_of([f"({label})" if ", " in label else label for label in labels])
             notes.append(f"{names}: {FLAGS[flag]}.")
     return notes
 

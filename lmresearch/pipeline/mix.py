@@ -179,5 +179,5 @@ def _require_alike(parts: Sequence[Run]) -> None:
         if tokenizer(part) != tokenizer(parts[0]):
             raise UserError(
                 f"{parts[0].folder} and {part.folder} have different fitted tokenizers. Train one "
-                f"with the other's data.context, and tokenizer=stored tokenizer.run=OTHER"
+                "again with tokenizer=stored tokenizer.run=OTHER, and the same data.context."
             )

@@ -227,7 +227,7 @@ class Run:
         self, line: str, candidates: Sequence[str] = (), top: int = 10
     ) -> list[dict[str, Any]]:
         """The best fillers for `___`: `word`, `probability`, and the line's `bits` and `text`."""
-        fillers = [*map(self.normalised, candidates)]
+        fillers = [*map(self.normalised, listed(candidates))]
         return generation.cloze(
             self.scorer, self.lexicon, self.normalised(line), fillers, _top(top)
         )
@@ -295,7 +295,7 @@ class Run:
 
     def tokenize(self, lines: Sequence[str]) -> list[str]:
         """Each line as the words of this run's ARPA file, with a space between each two."""
-        block = Block.of("".join(f"{line}\n" for line in lines))
+        block = Block.of("".join(f"{line}\n" for line in listed(lines)))
         ids = self.tokenizer.linewise.analyse(block).ids
         text = self._token_names[ids].joined().tobytes().decode()
         return text.replace(" \n", "\n").split("\n")[:-1]

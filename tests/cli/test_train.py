@@ -6,6 +6,8 @@ import pytest
 import torch
 from helpers import TINY, cli, curves
 
+import lmresearch
+
 
 def results(tmp_path):
     return [json.loads(file.read_text()) for file in tmp_path.glob("runs/*/result.json")]
@@ -140,3 +142,19 @@ def test_an_interrupt_inside_a_finaliser_is_not_lost(monkeypatch):
     monkeypatch.setattr("lmresearch.cli.train", train)
     stopped = cli("train")
     assert stopped.status == 130 and "Traceback" not in stopped.err
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [("lr=0.01", "optimizer.lr?"), ("--model lstm", "model=VALUE"), ("--dry-run", "dry_run=VALUE")],
+)
+def test_a_setting_in_the_wrong_form_gets_the_right_one(job, typed, meant):
+    done = cli("train", *job, *typed.split())
+    assert done.status == 1 and meant in done.err
+
+
+def test_python_takes_one_string_for_a_list_and_a_run_for_its_folder(train):
+    run = train()
+    assert [filler["word"] for filler in run.cloze("The ___ sees a dog.", "cat")] == ["cat"]
+    assert run.tokenize("The cat") == ["The cat"]
+    assert lmresearch.resume(run, "name=mine").result["name"] == "mine"

@@ -26,6 +26,7 @@ lazy from lmresearch.models.mixture.costs import Costs, LSTMSize, measured_flops
 
 PLAN = "plan.json"  # it depends on measured times, so a run that resumes must find it again
 TRAINER_SETTINGS = "max_seconds", "device", "precision", "jobs_per_device"  # the rest are chosen
+CHOSEN = frozenset({"model.width", "model.dropout", "trainer.max_seconds"})  # they name a folder
 WIDTHS = range(64, 2049, 32)
 VALIDATION_TOKENS, VALIDATIONS = 8192, 10
 
@@ -96,7 +97,7 @@ class Auto(Estimator):
         for i in range(plan["networks"]):
             network = lstm.changed("model", width=plan["width"], dropout=plan["dropout"])
             network = network.changed("trainer", max_seconds=plan["seconds"])
-            runs.append(self.train_part(replace(network, seed=lstm.seed + i)))
+            runs.append(self.train_part(replace(network, seed=lstm.seed + i, overridden=CHOSEN)))
         fitted = self._mixing(plan).fit(runs, folder, data)
         return fitted._replace(fields={**fitted.fields, "plan": plan, "choice": choice})
 
