@@ -28,7 +28,8 @@ def resume(
 ) -> Run:
     """Finish a run or, if `overrides` change its settings, go on from it in a new one."""
     if isinstance(folder, Run):  # it is opened again, since it may have changed
-        folder, trust = folder.folder, [*folder.trust, *listed(trust)]
+        trust = [*folder.trust, *listed(trust)]
+        folder = folder.folder
     with _process_restored():
         return resume_run(load(folder, trust), listed(overrides))
 
