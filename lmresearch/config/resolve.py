@@ -145,8 +145,9 @@ def with_full_paths(part: ComponentConfig) -> ComponentConfig:
     """So that a run can be resumed from another folder."""
 
     def is_path(key: str, value: Any) -> bool:
-        exists = os.path.exists(os.path.expanduser(str(value)))
-        return key in PATHS or (key in FOLDERS_OR_NAMES and exists)
+        if key in FOLDERS_OR_NAMES:
+            return os.path.exists(os.path.expanduser(str(value)))
+        return key in PATHS
 
     paths = {k: v for k, v in part.settings.items() if v and is_path(f"{part.group}.{k}", v)}
     return part.changed(**{k: str(Path(v).expanduser().absolute()) for k, v in paths.items()})

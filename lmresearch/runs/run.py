@@ -115,9 +115,10 @@ class Run:
 
     @cached_property
     def model(self) -> LanguageModel:
-        own_files = self.result.get("checksums", {}).keys() - {*FITTED, BITS, CONFIG}
+        job = self.job  # first, since reading it reports a damaged list of checksums
+        own_files = dict(self.result.get("checksums", {})).keys() - {*FITTED, BITS, CONFIG}
         with self._reading("model", *own_files):
-            model = estimator_of(self.job).load(self)
+            model = estimator_of(job).load(self)
             self._require_same_code(model)
         return model
 

@@ -94,6 +94,19 @@ def test_an_export_never_replaces_a_file_in_a_folder_of_text(job, text_file, tmp
         run.export("split", tmp_path / "splits")
 
 
+def test_an_output_replaces_no_file_that_is_read_under_other_settings(job, text_file, tmp_path):
+    (corpus := tmp_path / "corpus").mkdir()
+    (corpus / "a.txt").write_bytes(text_file.read_bytes())
+    (corpus / "b.txt").write_text(RED_FOX)
+    run = trained(*job, f"data.path={corpus}", "data.detect=false")
+    with pytest.raises(UserError, match="not overwritten"):
+        run.export("arpa", corpus / "b.txt")
+    (unseen := tmp_path / "unseen").mkdir()
+    (unseen / "a.txt").write_text("The cat sees a dog.\n", "utf-16")
+    flags = "--evaluate", unseen, "--encoding", "utf-16", "--output", unseen / "a.txt"
+    assert "not overwritten" in cli("leaderboard", run.folder, *flags).err
+
+
 def test_an_export_never_replaces_the_text_or_the_run(job, text_file):
     run = trained(*job)
     for output in text_file, run.folder / "result.json":
